@@ -1,0 +1,1 @@
+"""Neural Variational Hybrid Collaborative Filtering."""
