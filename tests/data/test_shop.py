@@ -1,0 +1,57 @@
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from nvhcf.data.shop import PRODUCTS, generate_shop
+from nvhcf.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def generated():
+    return generate_shop(users=5000, items=2000, events=150_000)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (50, 3, 10), (7, 9000, 40), (300, 100, 1_100_000)])
+def test_any_size_gives_exactly_those_rows_and_only_known_ids(sizes):
+    events, users, items = generate_shop(*sizes)
+    assert (len(users), len(items), len(events)) == sizes
+    assert set(events["user_id"].unique()) <= set(users["user_id"])
+    assert set(events["item_id"].unique()) <= set(items["item_id"])
+    assert events["timestamp"].is_sorted()
+
+
+def test_an_empty_shop_is_refused():
+    with pytest.raises(InputError, match="at least one"):
+        generate_shop(items=0)
+
+
+def test_the_seed_fixes_the_shop():
+    first, again, other = (generate_shop(100, 50, 1000, seed) for seed in (1, 1, 2))
+    for table, same, different in zip(first, again, other, strict=True):
+        assert_frame_equal(table, same)
+        assert not table.equals(different)
+
+
+def test_activity_and_popularity_have_long_tails(generated):
+    activity = generated.events["user_id"].value_counts()["count"]
+    popularity = generated.events["item_id"].value_counts()["count"]
+    assert len(activity) == 5000
+    assert (activity <= 3).mean() > 0.5
+    assert activity.max() > 1000
+    assert popularity.top_k(200).sum() > 0.4 * popularity.sum()
+
+
+def test_a_segment_partly_reveals_the_favourite_genre(generated):
+    joined = generated.events.join(generated.users, on="user_id").join(generated.items, on="item_id")
+    assert 4 / len(PRODUCTS) < (joined["segment"] == joined["genre"]).mean() < 0.7
+
+
+def test_tastes_are_finer_than_genres(generated):
+    products = generated.items.select("item_id", "genre", product=pl.col("tags").list.first())
+    top_share = (
+        generated.events.join(products, on="item_id")
+        .group_by("user_id", "genre")
+        .agg(events=pl.len(), share=pl.col("product").unique_counts().max() / pl.len())
+        .filter(pl.col("events") >= 100)
+    )
+    assert top_share["share"].median() > 0.7  # one of five products would take about 0.3 by chance
