@@ -1,0 +1,188 @@
+"""Which type a column has. A typed column and its text in a CSV file get the same answer, in any row order."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from nvhcf.data.features.reading import BRACKETED, FLAG_WORDS, Reader, ValueType, as_labels, as_numbers, as_tags
+from nvhcf.data.features.words import UNSPACED
+from nvhcf.data.values import is_day_first, is_missing, unread, uses_decimal_comma
+
+_SAMPLE = 200  # distinct values looked at before a whole column is parsed
+_NEARLY_ALL = 0.9
+_FEW_VALUES = 32
+_SEPARATORS = "|;,>\u3001\uff0c"
+_PLAIN_FLAGS = {"true", "false", "yes", "no"}
+
+# Matched against the name in lower case, with single spaces between its words.
+_CODE_NAME = re.compile(
+    r"\b(zip|zipcode|postcode|postal|plz|sku|ean|upc|gtin|isbn|barcode|phone|unnamed)\b|\b(id|code)s?$|^(index|)$"
+)
+_TEXT_NAME = re.compile(r"\b(title|description|summary|text)$|^((product|item) )?name$")
+_TAGS_NAME = re.compile(r"\b(tags|genres|keywords|labels|categories|interests)$")
+_LINK = r"(?i)^(\w+://|www\.)|^\S+@\S+\.\w+$|^\S+\.(jpe?g|png|gif|webp|svg|html?|pdf)$"
+_CODE = r"^[!-~]*[0-9][!-~]*$|^[A-Z]+$"
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Looks at one column of a table."""
+
+    series: pl.Series
+    decimal_comma: bool | None
+    day_first: bool | None
+
+    def detect(self) -> tuple[Reader, str | None]:
+        """How to read the column, and the reason not to learn from it, if there is one."""
+        dtype = self.series.dtype
+        if isinstance(dtype, pl.List | pl.Array):
+            return self._vector() or self.reader("tags"), None
+        if dtype == pl.Duration:
+            return self.reader("number"), None
+        if dtype in (pl.Date, pl.Datetime):
+            return self.reader("date"), None
+        if not len(self._values):
+            return Reader("category"), None
+        reader = self._flag() or self._measure("number") or self._measure("date") or self._vector() or self._tags()
+        if reader:
+            return reader, None
+        if self._nearly_unique and self._share(_LINK) >= _NEARLY_ALL:
+            return Reader("category"), "each row has its own link"
+        if self._nearly_unique and (_CODE_NAME.search(self._name) or self._share(_CODE) >= _NEARLY_ALL):
+            return Reader("category"), "each row has its own code"
+        return Reader("category" if self._is_category() else "text"), None
+
+    def reader(self, type: ValueType) -> Reader:
+        """How to read the column as `type`."""
+        is_text = self.series.dtype == pl.String
+        if type == "number":
+            found = uses_decimal_comma(self.series) if is_text and self.decimal_comma is None else self.decimal_comma
+            return Reader(type, decimal_comma=found)
+        if type == "date":
+            found = is_day_first(self.series) if is_text and self.day_first is None else self.day_first
+            return Reader(type, day_first=found)
+        if type == "vector":
+            lengths = as_numbers(self.series).list.len()
+            return Reader(type, length=lengths.filter(lengths > 0).mode().sort().last() or 1)  # type: ignore[arg-type]
+        if type != "tags":
+            return Reader(type)
+        if self.series.dtype.is_nested() or self._share(BRACKETED) >= _NEARLY_ALL:
+            # Later rows may come as delimited text; what no tag contains can divide them.
+            tags = as_tags(self.series, "").explode().unique()
+            return Reader(type, "".join(mark for mark in "|;," if not tags.str.contains(mark, literal=True).any()))
+        return Reader(type, self._separator or "|")
+
+    def _flag(self) -> Reader | None:
+        if len(self._distinct) > _FEW_VALUES:
+            return None
+        words = set(self._distinct.filter(~is_missing(self._distinct)).str.to_lowercase())
+        # One value alone, such as "F" or 1, is no sign of a flag.
+        is_flag = words <= FLAG_WORDS.keys() and (len(set(map(FLAG_WORDS.get, words))) == 2 or words & _PLAIN_FLAGS)
+        return Reader("flag") if is_flag else None
+
+    def _measure(self, type: ValueType) -> Reader | None:
+        if self._share(r"\d") < 0.5 or (type == "date" and self._share(r"\d\D+\d") < 0.5):
+            return None
+        if type == "number" and (_CODE_NAME.search(self._name) or self._values.str.contains(r"^0[0-9]+$").any()):
+            return None
+        # Whichever way the unclear spellings are read, they parse; the real reading comes below.
+        glance = Reader(type, decimal_comma=False, day_first=is_day_first(self._sample) or False)
+        if glance.parse(self._sample).count() < len(self._sample) / 2:
+            return None
+        reader = self.reader(type)
+        parsed = reader.parse(self._values)
+        strays = unread(self._values, parsed).sum()
+        if not strays:
+            return reader
+        # Sizes such as 38, 40 and XL lose nothing as categories.
+        mostly_read = parsed.count() >= _NEARLY_ALL * (parsed.count() + strays)
+        return replace(reader, lenient=True) if mostly_read and not self._repeats_few_values else None
+
+    def _vector(self) -> Reader | None:
+        if self.series.dtype == pl.String and self._share(r"^[\d\s,;|.eE+\-\[\](){}]+$") < _NEARLY_ALL:
+            return None
+        if not (self.series.dtype.is_nested() or self.series.dtype == pl.String):
+            return None
+        lengths = (lists := as_numbers(self.series)).list.len()
+        lists = lists.filter(lengths > 0)
+        items = lists.explode()
+        if not len(lists) or items.count() < _NEARLY_ALL * len(items):
+            return None
+        reader = self.reader("vector")
+        if reader.length < 2 or (lengths == reader.length).sum() < _NEARLY_ALL * len(lists):
+            return None
+        # Whole numbers that no row repeats are ids, such as a user's five friends.
+        are_ids = ((items >= 0) & (items == items.floor())).all() and (lists.list.n_unique() == lists.list.len()).all()
+        return None if are_ids else reader
+
+    def _tags(self) -> Reader | None:
+        if self._share(BRACKETED) >= _NEARLY_ALL:
+            return self.reader("tags")
+        if not self._separator or self._share(_LINK) >= 0.5 or _TEXT_NAME.search(self._name):
+            return None
+        reader = self.reader("tags")
+        if _TAGS_NAME.search(self._name):
+            return reader
+        if _mean_words(as_tags(self._sample, self._separator).explode()) > 4:
+            return None
+        if self._separator == "|" and self._share(r"\S\|\S") > self._share(r" \| "):
+            return reader
+        lists = as_tags(self._values, self._separator)
+        divided = lists.list.len() > 1
+        # In "Blue shirt, large" the first piece is the row's own name; in "Matrix, The" it is nobody else's value.
+        firsts = lists.filter(divided).list.first()
+        known_alone = firsts.is_in(self._distinct.implode()).sum() >= 0.3 * len(firsts)
+        shared = divided.sum() >= 0.3 * len(lists) and firsts.n_unique() <= 0.8 * len(firsts)
+        return reader if known_alone or shared else None
+
+    def _is_category(self) -> bool:
+        words = _mean_words(self._sample)
+        if _CODE_NAME.search(self._name) or (words <= 1.1 and not self._nearly_unique):
+            return True
+        if _TEXT_NAME.search(self._name):
+            return False
+        repeated = self._values.is_duplicated().sum() >= len(self._values) / 2
+        return (repeated and words <= 3) or (self._repeats_few_values and words <= 8)
+
+    def _share(self, pattern: str) -> float:
+        """The share of the distinct values that match."""
+        return self._sample.str.contains(pattern).sum() / max(len(self._sample), 1)
+
+    @property
+    def _nearly_unique(self) -> bool:
+        return len(self._distinct) > max(_NEARLY_ALL * len(self._values), 4)
+
+    @property
+    def _repeats_few_values(self) -> bool:
+        return len(self._distinct) <= min(_FEW_VALUES, len(self._values) / 2)
+
+    @cached_property
+    def _separator(self) -> str | None:
+        """The first mark, from the most to the least deliberate, that more than a stray value has."""
+        marks = (mark for mark in _SEPARATORS if self._share(re.escape(mark)) >= 0.02)
+        return next(marks, None)
+
+    @cached_property
+    def _name(self) -> str:
+        return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.series.name))).lower()
+
+    @cached_property
+    def _values(self) -> pl.Series:
+        return as_labels(self.series).drop_nulls()
+
+    @cached_property
+    def _distinct(self) -> pl.Series:
+        return self._values.unique()
+
+    @cached_property
+    def _sample(self) -> pl.Series:
+        sample = self._distinct.sort().gather_every(1 + len(self._distinct) // _SAMPLE)
+        return sample.filter(~is_missing(sample))
+
+
+def _mean_words(values: pl.Series) -> float:
+    """Two and a half letters of an unspaced script count as a word."""
+    words = values.str.count_matches(r"\S+").sum() + 0.4 * values.str.count_matches(UNSPACED.pattern).sum()
+    return float(words) / max(values.count(), 1)

@@ -1,0 +1,159 @@
+"""A column as it arrives to the dtype in which it is stored. The rules are fixed at fit and hold for later rows."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from nvhcf.data.values import TIME, as_text, parse_numbers, parse_times, unread, value_error
+from nvhcf.errors import DataWarning, InputError
+
+ValueType = Literal["category", "number", "date", "flag", "text", "tags", "vector"]
+
+MAX_VECTOR_LENGTH = 4096
+FLAG_WORDS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "no", "n", "f", "0", "0.0"], False
+)
+BRACKETED = r"^\s*(\[[^\[\]]*\]|\{[^{}:]*\})\s*$"
+
+_LIST_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]{}][^,\[\]{}]*"""
+_FIX = "Correct it, or set the column's type in user_types or item_types."
+_DTYPES: dict[str, pl.DataType] = {
+    "category": pl.String(),
+    "text": pl.String(),
+    "number": pl.Float64(),
+    "date": TIME,
+    "flag": pl.Boolean(),
+    "tags": pl.List(pl.String),
+}
+
+
+@dataclass(frozen=True)
+class Reader:
+    type: ValueType
+    separators: str = ""  # any of these characters divides tags
+    length: int = 0  # of a vector
+    decimal_comma: bool | None = None
+    day_first: bool | None = None
+    lenient: bool = False  # the column had a few strays at fit, such as "on request" among prices
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Array(pl.Float32, self.length) if self.type == "vector" else _DTYPES[self.type]
+
+    def read(self, series: pl.Series) -> pl.Series:
+        if series.null_count() == len(series):
+            return self.nulls(series.name, len(series))
+        if self.type == "tags":
+            return as_tags(series, self.separators)
+        if self.type == "vector":
+            return self._vectors(series)
+        if self.type in ("category", "text"):
+            return as_labels(_single(series))
+        if series.dtype == self.dtype:
+            return series
+        series = _single(series)
+        parsed = self.parse(series)
+        if parsed.null_count() > series.null_count() and (bad := unread(series, parsed)).any():
+            if not self.lenient:
+                raise value_error(series, bad, f"is not a {self.type}", _FIX)
+            message = value_error(series, bad, f"is not a {self.type} and counts as missing", _FIX)
+            warnings.warn(str(message), DataWarning, stacklevel=2)
+        return parsed
+
+    def nulls(self, name: str, rows: int) -> pl.Series:
+        return pl.Series(name, [], self.dtype).clear(rows)
+
+    def parse(self, series: pl.Series) -> pl.Series:
+        """Numbers, dates or flags, with null for what is not one."""
+        if self.type == "date":
+            return parse_times(series, self.day_first, strict=False)
+        if self.type == "flag":
+            return as_labels(series).str.to_lowercase().replace_strict(FLAG_WORDS, default=None).cast(pl.Boolean)
+        if series.dtype == pl.Duration:
+            return series.dt.total_milliseconds() / 1000
+        if series.dtype == pl.Float32:  # 9.99 as it is written, not 9.98999977
+            return series.cast(pl.String).cast(pl.Float64)
+        return parse_numbers(series, self.decimal_comma, strict=False)
+
+    def _vectors(self, series: pl.Series) -> pl.Series:
+        if series.dtype == self.dtype:
+            return series
+        if self.length > MAX_VECTOR_LENGTH:
+            raise InputError(
+                f"Column {series.name!r} has vectors of {self.length:,} numbers; the limit is {MAX_VECTOR_LENGTH:,}. "
+                "Shorten them, or set the column's type to 'ignore'."
+            )
+        lists = as_numbers(series)
+        wrong = lists.list.len() != self.length
+        if wrong.any():
+            if (bad := wrong & (lists.list.len() > 0)).any():
+                raise value_error(series, bad, f"is not a vector of {self.length} numbers", _FIX)
+            lists = pl.select(pl.when(~wrong).then(lists)).to_series()
+        return lists.cast(self.dtype)
+
+
+def as_labels(series: pl.Series) -> pl.Series:
+    """Single values as stripped strings, with null for blanks and 17 for 17.0."""
+    if series.dtype.is_float():
+        series = series.fill_nan(None)
+    text = as_text(series)
+    if not _any_untidy(text):
+        return text
+    return text.to_frame().select(_tidy(pl.nth(0))).to_series()
+
+
+def as_tags(series: pl.Series, separators: str) -> pl.Series:
+    """Lists, delimited strings or lists written out as `["a", "b"]`, as lists of labels."""
+    if isinstance(series.dtype, pl.List | pl.Array):
+        series = series.cast(pl.List(pl.String))
+        if not _any_untidy(series.explode(empty_as_null=False, keep_nulls=False), or_null=True):
+            return series
+    elif (text := as_labels(series)).str.contains(BRACKETED).any():
+        series = _written_lists(text, separators)
+    else:
+        series = _divide(text, separators)
+    return series.list.eval(_tidy(pl.element()).drop_nulls())
+
+
+def as_numbers(series: pl.Series) -> pl.Series:
+    """Lists of numbers, or strings like `[0.1, 0.2]` and `0.1 0.2`, as lists of floats. Other text gives null items."""
+    if isinstance(series.dtype, pl.List | pl.Array):
+        return series.cast(pl.List(pl.Float32), strict=False)
+    items = as_text(series).str.extract_all(r"""[^\s,;|"'\[\](){}]+""")
+    return items.cast(pl.List(pl.Float64), strict=False).cast(pl.List(pl.Float32))
+
+
+def _single(series: pl.Series) -> pl.Series:
+    """A one-to-many table gives lists even where each id has one value."""
+    if series.dtype != pl.List:
+        return series
+    lists = series.list.drop_nulls().list.unique()
+    if (several := lists.list.len() > 1).any():
+        raise value_error(series, several, "has several values where one is expected", _FIX)
+    return lists.list.first()
+
+
+def _any_untidy(text: pl.Series, or_null: bool = False) -> bool:
+    return (or_null and text.has_nulls()) or text.str.contains(r"^\s|\s$|^$|^-?[0-9]+\.0$").any()
+
+
+def _tidy(text: pl.Expr) -> pl.Expr:
+    text = text.str.strip_chars().str.replace(r"^(-?[0-9]+)\.0$", "${1}")
+    return pl.when(text != "").then(text)
+
+
+def _divide(text: pl.Series, separators: str) -> pl.Series:
+    if len(separators) > 1:
+        text = text.str.replace_many(list(separators[1:]), [separators[0]] * len(separators[1:]))
+    return text.str.split(separators[:1] or "\0")
+
+
+def _written_lists(text: pl.Series, separators: str) -> pl.Series:
+    with suppress(pl.exceptions.PolarsError):  # JSON is exact; Python's and SQL's lists are close to it
+        return text.str.json_decode(pl.List(pl.String))
+    unquoted = pl.element().str.replace("""^"(.*)"$|^'(.*)'$""", "${1}${2}").str.replace_all(r"""\\(["'\\])""", "${1}")
+    items = text.str.extract_all(_LIST_ITEM).list.eval(unquoted)
+    return items.zip_with(text.str.contains(BRACKETED).fill_null(False), _divide(text, separators))
