@@ -65,12 +65,14 @@ class Detector:
             return Reader(type, day_first=found)
         if type == "vector":
             lengths = as_numbers(self.series).list.len()
-            return Reader(type, length=lengths.filter(lengths > 0).mode().sort().last() or 1)  # type: ignore[arg-type]
+            return Reader(type, length=max(lengths.filter(lengths > 0).mode(), default=1))
         if type != "tags":
             return Reader(type)
         if self.series.dtype.is_nested() or self._share(BRACKETED) >= _NEARLY_ALL:
             # Later rows may come as delimited text; what no tag contains can divide them.
-            tags = as_tags(self.series, "").explode().unique()
+            tags = (
+                (self.series if self.series.dtype.is_nested() else as_tags(self.series, "")).explode().cast(pl.String)
+            )
             return Reader(type, "".join(mark for mark in "|;," if not tags.str.contains(mark, literal=True).any()))
         return Reader(type, self._separator or "|")
 
@@ -79,21 +81,23 @@ class Detector:
             return None
         words = set(self._distinct.filter(~is_missing(self._distinct)).str.to_lowercase())
         # One value alone, such as "F" or 1, is no sign of a flag.
-        is_flag = words <= FLAG_WORDS.keys() and (len(set(map(FLAG_WORDS.get, words))) == 2 or words & _PLAIN_FLAGS)
-        return Reader("flag") if is_flag else None
+        is_clear = len(set(map(FLAG_WORDS.get, words))) == 2 or words & _PLAIN_FLAGS
+        return Reader("flag") if is_clear and words <= FLAG_WORDS.keys() else None
 
     def _measure(self, type: ValueType) -> Reader | None:
-        if self._share(r"\d") < 0.5 or (type == "date" and self._share(r"\d\D+\d") < 0.5):
+        if self._share(r"\d\D+\d" if type == "date" else r"\d") < 0.5:
             return None
         if type == "number" and (_CODE_NAME.search(self._name) or self._values.str.contains(r"^0[0-9]+$").any()):
             return None
+        if self.series.dtype.is_numeric():
+            return Reader(type) if type == "number" else None
         # Whichever way the unclear spellings are read, they parse; the real reading comes below.
         glance = Reader(type, decimal_comma=False, day_first=is_day_first(self._sample) or False)
         if glance.parse(self._sample).count() < len(self._sample) / 2:
             return None
         reader = self.reader(type)
-        parsed = reader.parse(self._values)
-        strays = unread(self._values, parsed).sum()
+        parsed = reader.parse(self.series)
+        strays = int(unread(self.series, parsed).sum())
         if not strays:
             return reader
         # Sizes such as 38, 40 and XL lose nothing as categories.
@@ -133,9 +137,11 @@ class Detector:
         divided = lists.list.len() > 1
         # In "Blue shirt, large" the first piece is the row's own name; in "Matrix, The" it is nobody else's value.
         firsts = lists.filter(divided).list.first()
-        known_alone = firsts.is_in(self._distinct.implode()).sum() >= 0.3 * len(firsts)
+        known_alone = firsts.is_in(self._distinct.implode()).sum() >= 0.15 * len(firsts)
         shared = divided.sum() >= 0.3 * len(lists) and firsts.n_unique() <= 0.8 * len(firsts)
-        return reader if known_alone or shared else None
+        # "Acme, Inc." is one value however often it occurs, as its pieces join up in no other way.
+        pieces = as_tags(self._distinct, self._separator).explode()
+        return reader if known_alone or (shared and pieces.n_unique() <= 0.8 * len(pieces)) else None
 
     def _is_category(self) -> bool:
         words = _mean_words(self._sample)
@@ -148,7 +154,7 @@ class Detector:
 
     def _share(self, pattern: str) -> float:
         """The share of the distinct values that match."""
-        return self._sample.str.contains(pattern).sum() / max(len(self._sample), 1)
+        return int(self._sample.str.contains(pattern).sum()) / max(len(self._sample), 1)
 
     @property
     def _nearly_unique(self) -> bool:
@@ -184,5 +190,5 @@ class Detector:
 
 def _mean_words(values: pl.Series) -> float:
     """Two and a half letters of an unspaced script count as a word."""
-    words = values.str.count_matches(r"\S+").sum() + 0.4 * values.str.count_matches(UNSPACED.pattern).sum()
-    return float(words) / max(values.count(), 1)
+    words = values.str.count_matches(r"\S+") + 0.4 * values.str.count_matches(UNSPACED.pattern)
+    return float(words.sum()) / max(values.count(), 1)

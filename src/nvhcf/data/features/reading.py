@@ -1,5 +1,6 @@
 """A column as it arrives to the dtype in which it is stored. The rules are fixed at fit and hold for later rows."""
 
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from nvhcf.data.values import TIME, as_text, parse_numbers, parse_times, unread, value_error
+from nvhcf.data.values import TIME, as_text, is_missing, parse_numbers, parse_times, unread, value_error
 from nvhcf.errors import DataWarning, InputError
 
 ValueType = Literal["category", "number", "date", "flag", "text", "tags", "vector"]
@@ -19,6 +20,7 @@ FLAG_WORDS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True) | dict.f
 BRACKETED = r"^\s*(\[[^\[\]]*\]|\{[^{}:]*\})\s*$"
 
 _LIST_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]{}][^,\[\]{}]*"""
+_UNTIDY = (r"^(\s|$|-?[0-9]+\.0$)", r"\s$")  # apart, so that neither has to scan a long text
 _FIX = "Correct it, or set the column's type in user_types or item_types."
 _DTYPES: dict[str, pl.DataType] = {
     "category": pl.String(),
@@ -79,17 +81,20 @@ class Reader:
         return parse_numbers(series, self.decimal_comma, strict=False)
 
     def _vectors(self, series: pl.Series) -> pl.Series:
-        if series.dtype == self.dtype:
-            return series
         if self.length > MAX_VECTOR_LENGTH:
             raise InputError(
                 f"Column {series.name!r} has vectors of {self.length:,} numbers; the limit is {MAX_VECTOR_LENGTH:,}. "
                 "Shorten them, or set the column's type to 'ignore'."
             )
+        if series.dtype == self.dtype:
+            return series
         lists = as_numbers(series)
         wrong = lists.list.len() != self.length
         if wrong.any():
-            if (bad := wrong & (lists.list.len() > 0)).any():
+            absent = (
+                lists.list.len() == 0 if series.dtype.is_nested() else is_missing(series) | (as_text(series) == "[]")
+            )
+            if (bad := wrong & ~absent).any():
                 raise value_error(series, bad, f"is not a vector of {self.length} numbers", _FIX)
             lists = pl.select(pl.when(~wrong).then(lists)).to_series()
         return lists.cast(self.dtype)
@@ -100,22 +105,18 @@ def as_labels(series: pl.Series) -> pl.Series:
     if series.dtype.is_float():
         series = series.fill_nan(None)
     text = as_text(series)
-    if not _any_untidy(text):
-        return text
-    return text.to_frame().select(_tidy(pl.nth(0))).to_series()
+    return text if _is_tidy(text) else text.to_frame().select(_tidy(pl.nth(0))).to_series()
 
 
 def as_tags(series: pl.Series, separators: str) -> pl.Series:
     """Lists, delimited strings or lists written out as `["a", "b"]`, as lists of labels."""
     if isinstance(series.dtype, pl.List | pl.Array):
-        series = series.cast(pl.List(pl.String))
-        if not _any_untidy(series.explode(empty_as_null=False, keep_nulls=False), or_null=True):
-            return series
+        series = series if series.dtype == _DTYPES["tags"] else series.cast(_DTYPES["tags"])
     elif (text := as_labels(series)).str.contains(BRACKETED).any():
         series = _written_lists(text, separators)
     else:
         series = _divide(text, separators)
-    return series.list.eval(_tidy(pl.element()).drop_nulls())
+    return series if _is_tidy(series) else series.list.eval(_tidy(pl.element()).drop_nulls())
 
 
 def as_numbers(series: pl.Series) -> pl.Series:
@@ -136,8 +137,15 @@ def _single(series: pl.Series) -> pl.Series:
     return lists.list.first()
 
 
-def _any_untidy(text: pl.Series, or_null: bool = False) -> bool:
-    return (or_null and text.has_nulls()) or text.str.contains(r"^\s|\s$|^$|^-?[0-9]+\.0$").any()
+def _is_tidy(series: pl.Series) -> bool:
+    """Whether strings, or lists of them, can skip `_tidy`, which costs far more than this look."""
+    is_list = series.dtype != pl.String
+    if len(series) == 1:  # a live request: not worth a polars query
+        value = series.to_list()[0]
+        labels = [] if value is None else value if is_list else [value]
+        return None not in labels and not any(re.search(mark, label) for mark in _UNTIDY for label in labels)
+    text = series.explode(empty_as_null=False, keep_nulls=False) if is_list else series
+    return not (is_list and text.has_nulls()) and not any(text.str.contains(mark).any() for mark in _UNTIDY)
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from nvhcf.data.features.entries import Indices
@@ -18,28 +20,35 @@ _UNKNOWN, _GAP, _LETTER, _UNSPACED_LETTER = range(4)
 _KINDS = np.zeros(0x110000, np.uint8)  # by code point, filled in as they are met
 _SPACE = np.uint32(ord(" "))
 
-normalise = partial(unicodedata.normalize, "NFKC")
+
+def fold(texts: Iterable[str]) -> Iterator[str]:
+    """One form for every letter, whatever its case, width or way of being composed."""
+    return map(str.casefold, map(partial(unicodedata.normalize, "NFKC"), texts))
 
 
-def split_words(texts: list[str]) -> tuple[list[str], Indices]:
-    """Every word in lower case, and the row of each. Unspaced scripts give their letters and pairs of letters."""
-    texts = list(map(str.casefold, map(normalise, texts)))
-    ends = (np.fromiter(map(len, texts), np.int64, len(texts)) + 1).cumsum()
+def spaced_words(series: pl.Series) -> tuple[str, Indices]:
+    """All the words of a column, folded and with only spaces between them, and the row of each.
+
+    Unspaced scripts give their letters and their pairs of letters.
+    """
+    texts = list(fold((series.fill_null("") if series.has_nulls() else series).to_list()))
+    bounds = (np.array([-1, *map(len, texts)]) + 1).cumsum()
     codes = np.frombuffer(f" {' '.join(texts)} ".encode("utf-32-le"), np.uint32)
     kinds = _kinds(codes)
     letter = kinds == _LETTER
-    words = _split(np.where(letter, codes, _SPACE))
-    starts = (letter[1:] > letter[:-1]).nonzero()[0]
+    words = _decode(np.maximum(codes * letter, _SPACE))
+    starts = [(letter[1:] > letter[:-1]).nonzero()[0]]
     if len(at := (kinds == _UNSPACED_LETTER).nonzero()[0]):
         paired = at[kinds[at + 1] == _UNSPACED_LETTER]
-        words += _split(np.column_stack([codes[at], np.full(len(at), _SPACE)]))
-        words += _split(np.column_stack([codes[paired], codes[paired + 1], np.full(len(paired), _SPACE)]))
-        starts = np.concatenate([starts, at, paired])
-    return words, ends.searchsorted(starts, side="right")
+        words += _decode(np.column_stack([codes[at], np.full(len(at), _SPACE)]))
+        words += _decode(np.column_stack([codes[paired], codes[paired + 1], np.full(len(paired), _SPACE)]))
+        starts += [at, paired]
+    sizes = [np.diff(positions.searchsorted(bounds)) for positions in starts]
+    return words, np.concatenate([np.arange(len(texts)).repeat(size) for size in sizes])
 
 
-def _split(codes: NDArray[np.uint32]) -> list[str]:
-    return str(codes.data, "utf-32-le").split()
+def _decode(codes: NDArray[np.uint32]) -> str:
+    return str(codes.ravel().data, "utf-32-le")
 
 
 def _kinds(codes: NDArray[np.uint32]) -> NDArray[np.uint8]:
