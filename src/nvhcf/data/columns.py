@@ -1,0 +1,78 @@
+"""Which column is which, going by its name."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Literal
+
+from nvhcf.data.settings import option
+from nvhcf.errors import InputError
+
+Side = Literal["user", "item"]
+Role = Literal["user", "item", "rating", "weight", "event", "timestamp"]
+
+_USERS = "user|customer|cust|client|visitor|member|shopper|buyer|reviewer|reader|listener|subscriber|player"
+_ITEMS = "item|product|prod|article|movie|film|book|artist|track|song|video|game|anime|content|recipe|listing|business"
+_ID = "(id|ids|no|nr|num|number|code|key|uuid|idx)"
+
+# For each role, patterns from the surest to the least sure. The first that matches a column decides.
+_PATTERNS: dict[Role, tuple[str, ...]] = {
+    "user": ("userid", f"({_USERS}){_ID}|uid", f"({_USERS})(name)?|(account|person|profile){_ID}"),
+    "item": ("itemid", f"({_ITEMS}|sku|stock){_ID}|(product|item)?sku|isbn|asin|iid", f"{_ITEMS}|ean|upc|gtin"),
+    "rating": ("rating", f"({_USERS}|{_ITEMS}|review|star|my|overall)?(ratings?|stars)|reviewscore"),
+    "weight": ("weight", "(play|listen|view|click|purchase|event)?counts?|plays|listens", "quantity|qty"),
+    "event": ("event|eventtype", "eventname|(action|interaction|behaviou?r|activity|feedback)type|action|behaviou?r"),
+    "timestamp": (
+        "timestamp",
+        "(event|unix|epoch)(time|timestamp|date|ts)(utc|ms)?|datetime|ts|timestamp(utc|ms)",
+        "(order|purchase|invoice|transaction|review|rating|unixreview)(date|time|timestamp|datetime)",
+        "(created|occurred|ordered|purchased|viewed|rated|played|watched|clicked)(at|on)",
+        "date",
+        "time",
+    ),
+}
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """What is left of a name without its letter case, spaces and punctuation."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(char for char in folded if unicodedata.category(char)[0] in "LMN") or folded.strip()
+
+
+def named(columns: Iterable[str], name: str) -> str | None:
+    """The column called `name`, however it is spelt."""
+    alike = [column for column in columns if name_key(column) == name_key(name)]
+    return name if name in alike else next(iter(alike), None)
+
+
+@lru_cache(maxsize=256)
+def usual(columns: tuple[str, ...], role: Role) -> tuple[str, ...]:
+    """The columns with the surest of the usual names for `role`."""
+    for pattern in _PATTERNS[role]:
+        if found := tuple(column for column in columns if re.fullmatch(pattern, name_key(column))):
+            return found
+    return ()
+
+
+def find(columns: Sequence[str], role: Role, known: str | None = None) -> str | None:
+    """The column called `known`, or else the only one with a usual name for `role`."""
+    if known and (column := known if known in columns else named(columns, known)):
+        return column
+    found = usual(tuple(columns), role)
+    if len(found) > 1:
+        raise InputError(f"Each of {listed(found)} could be the {role} column. Set {option(f'{role}_column')}.")
+    return next(iter(found), None)
+
+
+def missing_column(what: str, columns: Sequence[str], setting: str, header_setting: str) -> InputError:
+    return InputError(
+        f"There is no {what} among its columns: {listed(columns)}. Name the column with {option(setting)}, "
+        f"or, if the file has no header, name them all with {option(header_setting)}."
+    )
+
+
+def listed(values: Sequence[object], most: int = 12) -> str:
+    shown = ", ".join(f"{value!r:.60}" for value in values[:most]) or "none"
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")

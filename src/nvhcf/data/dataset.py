@@ -1,0 +1,158 @@
+"""From a caller's tables to everything that training needs."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nvhcf.data.catalogue import KeyedTable, combine, read_keyed
+from nvhcf.data.columns import Side, listed, named
+from nvhcf.data.describe import describe_features, describe_log
+from nvhcf.data.events import Events
+from nvhcf.data.features.encoder import FeatureEncoder
+from nvhcf.data.features.types import FeatureType
+from nvhcf.data.feedback import Feedback
+from nvhcf.data.frames import frame_kind, is_sparse
+from nvhcf.data.ids import IdMap, Indices, factorize, unite
+from nvhcf.data.layout import count
+from nvhcf.data.logs import read_log
+from nvhcf.data.report import DataReport, TableReport
+from nvhcf.data.roles import assign_roles
+from nvhcf.data.rules import EventRules
+from nvhcf.data.schema import FeatureRows, Schema
+from nvhcf.data.settings import DataSettings, option
+from nvhcf.data.tables import Table, blaming, several
+from nvhcf.errors import DataWarning, InputError
+
+_FEW_MATCHES = 0.25
+_NULL_WORDS = ["NULL", "null", "\\N", "nan", "NaN", "None", "undefined"]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    users: IdMap
+    items: IdMap
+    events: Events
+    feedback: Feedback
+    user_rows: FeatureRows
+    item_rows: FeatureRows
+    report: DataReport
+
+
+@dataclass(frozen=True)
+class _Side:
+    ids: IdMap
+    logged: pl.Series  # the distinct ids in the log
+    event_rows: Indices
+    keys: list[str]
+    encoder: FeatureEncoder
+    rows: FeatureRows
+    reports: list[TableReport]
+
+
+def read_dataset(
+    interactions: Table, user_features: Table = None, item_features: Table = None, settings: DataSettings | None = None
+) -> Dataset:
+    settings = settings or DataSettings()
+    cautions: list[str] = []
+    source = read_log(interactions, settings)
+    with blaming(source.name):
+        if source.frame.is_empty():
+            raise InputError("It has no events. Give a table with a row for each event.")
+        own = {"user_column": "user_id", "item_column": "item_id", "weight_column": "weight"}
+        roles = assign_roles(source.frame, settings.model_copy(update=own if is_sparse(interactions) else {}), cautions)
+        rules, raw = EventRules.fit(source, roles, settings)
+        log = rules.weigh(raw, roles.get("event") or "")
+        if log.user_ids is None or not len(log):
+            raise InputError(f"No row has both a user in {roles['user']!r} and an item in {roles['item']!r}.")
+
+    n_users, n_items = interactions.shape if is_sparse(interactions) else (0, 0)
+    users = _read_side("user", log.user_ids, n_users, user_features, settings, cautions)
+    items = _read_side("item", log.item_ids, n_items, item_features, settings, cautions)
+    keys: dict[Side, list[str]] = {"user": users.keys, "item": items.keys}
+    schema = Schema(settings, rules, keys, users.encoder, items.encoder, frame_kind(several(interactions)[0]))
+    events = log.indexed(users.event_rows, items.event_rows)
+    feedback = schema.feedback(events, len(users.ids), len(items.ids))
+    if not (liked := int(np.count_nonzero(feedback.strength))):
+        raise InputError(
+            f"{source.name}: No event is a like, so there is nothing to learn. "
+            f"Check {option('like_threshold')}, event_weights (--event-weight) and {option('weight_column')}."
+        )
+
+    logged: dict[Side, pl.Series] = {"user": users.logged, "item": items.logged}
+    if raw.left_out:
+        cautions.append(f"{source.name}: Left out {count(raw.left_out, 'row')} without a user or an item.")
+    report = DataReport(
+        [describe_log(source, raw, events, rules, logged, settings.half_life_days), *users.reports, *items.reports],
+        users=len(users.ids),
+        items=len(items.ids),
+        events=len(events),
+        liked_pairs=liked,
+        seen_pairs=len(feedback.item) - liked,
+        rows_without_ids=raw.left_out,
+        like_threshold=rules.like_threshold,
+        warnings=cautions,
+    )
+    for caution in cautions:
+        warnings.warn(caution, DataWarning, stacklevel=2)
+    return Dataset(schema, users.ids, items.ids, events, feedback, users.rows, items.rows, report)
+
+
+def _read_side(
+    side: Side, event_ids: pl.Series, matrix_size: int, features: Table, settings: DataSettings, cautions: list[str]
+) -> _Side:
+    spellings, codes = factorize(event_ids)
+    logged = unite([spellings])
+    if logged.dtype == pl.String and (nulls := logged.filter(logged.is_in(_NULL_WORDS)).to_list()):
+        cautions.append(f"{listed(nulls)} is read as one {side}'s id. If it stands for no {side}, empty those cells.")
+
+    types: dict[str, FeatureType] = getattr(settings, f"{side}_types")
+    absent = features is None or (isinstance(features, list | tuple) and not features)
+    tables = [] if absent else read_keyed(features, side, settings, [event_ids.name], types, logged)
+    matches = _count_matches(tables, side, logged, cautions)
+    others = [table.ids for table in tables] + [pl.Series(np.arange(matrix_size))] * bool(matrix_size)
+    ids = IdMap((unite([logged, *others]) if others else logged).alias(f"{side}_id"))
+    event_rows = codes if ids.series.equals(spellings) else ids.lookup(spellings)[codes]
+
+    frame, names = combine(tables, ids)
+    lists: dict[str, FeatureType] = {
+        own[name]: "tags" for table, own in zip(tables, names, strict=True) for name in table.gathered
+    }
+    with blaming(", ".join(table.source.name for table in tables) or f"{side}_types"):
+        encoder, matrix = FeatureEncoder.fit(
+            frame,
+            lists | {named(frame.columns, name) or name: type_ for name, type_ in types.items()},
+            settings.text_model,
+            rows=len(ids),
+            day_first=settings.day_first,
+            decimal_comma=settings.decimal_comma,
+        )
+    if tables and not encoder.width and not types:
+        cautions.append(f"No {side} column is of use for learning, so new {side}s will all look alike.")
+    reports = [
+        describe_features(table, side, list(own.values()), encoder.report, matched, len(logged))
+        for table, own, matched in zip(tables, names, matches, strict=True)
+    ]
+    keys = list(dict.fromkeys([event_ids.name, *(table.key for table in tables)]))
+    return _Side(ids, logged, event_rows, keys, encoder, FeatureRows(ids.series, encoder.typed(frame), matrix), reports)
+
+
+def _count_matches(tables: list[KeyedTable], side: Side, logged: pl.Series, cautions: list[str]) -> list[int]:
+    """How many of the log's ids each table describes. None is an error, and few a warning."""
+    log = IdMap(logged)
+    found = [rows[rows >= 0] for rows in (log.lookup(table.ids) for table in tables)]
+    described = len(np.unique(np.concatenate(found))) if found else 0
+    for table, rows in zip(tables, found, strict=True):
+        fix = f"Check that both spell ids alike, or name another column with {option(f'{side}_key')}."
+        if not len(rows):
+            raise InputError(
+                f"{table.source.name}: None of the ids in column {table.key!r} ({listed(table.ids.head(3).to_list())}) "
+                f"is in the log, whose {side}s are like {listed(logged.head(3).to_list())}. {fix}"
+            )
+        if described < _FEW_MATCHES * len(logged) or len(rows) < _FEW_MATCHES * min(len(logged), len(table.ids)):
+            cautions.append(
+                f"{table.source.name}: Only {len(rows):,} of the log's {count(len(logged), side)} match. {fix}"
+            )
+    return [len(rows) for rows in found]

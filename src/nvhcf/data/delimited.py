@@ -1,0 +1,164 @@
+"""Delimited text to a frame. Every line becomes a row with each field in its column, or an error names the line."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nvhcf.data.ids import INTEGER
+from nvhcf.data.layout import TOP_ROWS, Hints, Source, count, find_header, name_columns
+from nvhcf.data.limits import MAX_FIELD_BYTES, check_width
+from nvhcf.data.output import unguard
+from nvhcf.errors import InputError
+
+_DOUBLE_COLON = "\x1f"  # stands in for "::", as the parsers take a separator of one character
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", _DOUBLE_COLON: "'::'"}
+_QUOTED = r'"(?:[^"]|"")*"'
+_SAMPLE_BYTES = 2**13
+
+
+@dataclass(frozen=True)
+class _Fields:
+    """All the fields of a text in one column, and where each row lies in it."""
+
+    values: pl.Series
+    starts: NDArray[np.intp]
+    widths: NDArray[np.intp]
+    raw: pl.Series
+
+    def top(self) -> list[list[str | None]]:
+        rows = zip(self.starts[:TOP_ROWS].tolist(), self.widths[:TOP_ROWS].tolist(), strict=True)
+        return [self.values.slice(start, width).to_list() for start, width in rows]
+
+    def line(self, field: int) -> int:
+        return int(self.raw.head(field).str.count_matches("\n", literal=True).sum()) + 1
+
+
+def read_delimited(data: bytes, hints: Hints) -> Source:
+    """`data` is UTF-8 with Unix line ends."""
+    top_lines = data[:_SAMPLE_BYTES].split(b"\n")[:TOP_ROWS]
+    _check_first_line(data)
+    if all(b"::" in line for line in top_lines[:-1] or top_lines if line.strip()) and b"::" in top_lines[0]:
+        data = data.replace(b"::", _DOUBLE_COLON.encode())
+        separator = _DOUBLE_COLON
+    else:
+        separator = _sniff(b"\n".join(top_lines[:-1] or top_lines).decode(errors="ignore"))
+    if not data.endswith(b"\n"):
+        data += b"\n"
+
+    notes: list[str] = []
+    top = _split(data[: _after_lines(data, 5 * TOP_ROWS)], separator).top()
+    names, start = find_header(top, hints, notes)
+    body = _read_plain(data, separator, start, top[start:], hints.integers)
+    if body is None:
+        body = _read_any(data, separator, start, len(names))
+    columns = [unguard(column) if column.dtype == pl.String else column for column in body]
+    frame = name_columns(pl.DataFrame(columns), unguard(pl.Series(names, dtype=pl.String)).to_list(), notes)
+    return Source(frame, f"text separated by {_SEPARATORS[separator]}", untyped=True, notes=notes)
+
+
+def _sniff(sample: str) -> str:
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
+    return str(dialect.delimiter) if dialect and dialect.delimiter in _SEPARATORS else ","
+
+
+def _check_first_line(data: bytes) -> None:
+    if len(data) > 10 * MAX_FIELD_BYTES and data.find(b"\n", 0, 10 * MAX_FIELD_BYTES) < 0:
+        raise InputError(f"Line 1 runs on past the limit of {10 * MAX_FIELD_BYTES:,} bytes. Is it a table?")
+
+
+def _after_lines(data: bytes, lines: int) -> int:
+    end = 0
+    for _ in range(lines):
+        end = data.find(b"\n", end) + 1 or len(data)
+    return end
+
+
+def _read_plain(
+    data: bytes, separator: str, start: int, top: list[list[str | None]], integers: bool
+) -> pl.DataFrame | None:
+    """The quick way, for a file without quotes. None unless the frame accounts for every byte of it."""
+    if b'"' in data or not top or len({len(row) for row in top}) > 1:
+        return None
+    schema = {
+        str(number): pl.Int64 if integers and all(cell and re.fullmatch(INTEGER, cell) for cell in cells) else pl.String
+        for number, cells in enumerate(zip(*top, strict=True))
+    }
+    offset = _after_lines(data, start)
+    try:
+        body = pl.read_csv(
+            data, has_header=False, skip_lines=start, separator=separator, quote_char=None, schema=schema
+        )
+    except pl.exceptions.PolarsError:
+        body = None
+    # polars reads 007 as 7 and pads a short row, and neither leaves another trace.
+    if body is None or sum(map(_written_bytes, body)) + body.height * body.width != len(data) - offset:
+        return _read_plain(data, separator, start, top, False) if pl.Int64 in schema.values() else None
+    if body[:, -1].null_count() and data.count(separator.encode(), offset) != body.height * (body.width - 1):
+        return None
+    return body.with_columns(_stripped(column) for column in body if column.dtype == pl.String)
+
+
+def _written_bytes(column: pl.Series) -> int:
+    if column.dtype == pl.String:
+        return int(column.str.len_bytes().cast(pl.Int64).sum())
+    values = column.drop_nulls()
+    if values.is_empty():
+        return 0
+    low, high = int(str(values.min())), int(str(values.max()))
+    if low < 0:
+        return _written_bytes(values.cast(pl.String))
+    fewest, most = len(str(low)), len(str(high))
+    return fewest * len(values) + sum(int((values >= 10**digits).sum()) for digits in range(fewest, most))
+
+
+def _read_any(data: bytes, separator: str, start: int, n_names: int) -> pl.DataFrame:
+    fields = _split(data, separator)
+    has_values = np.logical_or.reduceat(fields.values.is_not_null().to_numpy(), fields.starts)[start:]
+    starts, widths = fields.starts[start:][has_values], fields.widths[start:][has_values]
+    width = n_names if not len(widths) or (widths == n_names).any() else int(np.bincount(widths).argmax())
+    if len(ragged := np.flatnonzero(widths != width)):
+        first, found = int(starts[ragged[0]]), int(widths[ragged[0]])
+        text = "".join(fields.raw.slice(first, found)).strip().replace(_DOUBLE_COLON, "::")
+        raise InputError(
+            f"Line {fields.line(first):,} has {count(found, 'field')} where {width} are expected: {text!r:.80}. "
+            "Complete or remove the line, or put quotes around a field that holds the separator."
+        )
+    _check_swallowed_rows(data, separator, fields, width)
+    return pl.DataFrame({str(number): fields.values.gather(starts + number) for number in range(width)})
+
+
+def _split(data: bytes, separator: str) -> _Fields:
+    """Quotes count only around a whole field, so those of `"Weird Al" Yankovic` and `12" vinyl` are plain text."""
+    mark = f"\\x{ord(separator):02x}"
+    raw = pl.Series([data]).cast(pl.String).str.extract_all(f"(?: *=?{_QUOTED} *|[^{mark}\n]*)[{mark}\n]")[0]
+    stops = np.flatnonzero(raw.str.ends_with("\n").to_numpy()) + 1
+    widths = np.diff(stops, prepend=0)
+    check_width(int(widths.max()))
+    values = _stripped(raw.str.strip_suffix(separator))
+    if b'"' in data:
+        inner = values.str.strip_prefix("=").str.strip_prefix('"').str.strip_suffix('"')
+        inner = inner.str.replace_all('""', '"', literal=True).replace("", None)
+        values = inner.zip_with(values.str.contains(f"^=?{_QUOTED}$").fill_null(False), values)
+    return _Fields(values, stops - widths, widths, raw)
+
+
+def _stripped(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().replace("", None)
+
+
+def _check_swallowed_rows(data: bytes, separator: str, fields: _Fields, width: int) -> None:
+    """Two stray quotes on different lines look like one field that holds all the rows between them."""
+    if data.count(b"\n") == len(fields.starts) or width < (3 if separator in ",;" else 2):
+        return
+    lines = pl.Series([data]).cast(pl.String).str.split("\n")[0]
+    if (lines.filter(lines != "").str.count_matches(separator, literal=True) == width - 1).all():
+        first = fields.values.str.contains("\n", literal=True).arg_true()[0]
+        raise InputError(
+            f"Line {fields.line(first):,} opens a quote that closes on a later line, yet every line looks like a "
+            "whole row. Remove the stray quote, or save the table with quotes around such fields."
+        )

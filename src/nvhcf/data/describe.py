@@ -1,0 +1,76 @@
+"""Putting into words what was made of each table."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from nvhcf.data.catalogue import KeyedTable
+from nvhcf.data.columns import Role, Side
+from nvhcf.data.events import Events
+from nvhcf.data.features.types import ColumnReport
+from nvhcf.data.layout import Source, count
+from nvhcf.data.logs import Floats, RawLog
+from nvhcf.data.report import ColumnUse, TableReport
+from nvhcf.data.rules import EventRules
+
+
+def describe_log(
+    source: Source, log: RawLog, events: Events, rules: EventRules, ids: dict[Side, pl.Series], half_life: float | None
+) -> TableReport:
+    uses: dict[Role, tuple[str, str]] = {side: (f"{side} id", _ids(distinct)) for side, distinct in ids.items()}
+    if log.rating is not None:
+        likes = "" if rules.like_threshold is None else f"; {rules.like_threshold:g} and above is a like"
+        uses["rating"] = "rating", _span(log.rating) + likes + _blanks(log.rating, "count as plain events")
+    if log.amount is not None:
+        uses["weight"] = "weight", f"{_span(log.amount)}; {rules.weight_scale:g} is an ordinary event"
+    if log.type_codes is not None:
+        counts = zip(rules.event_weights.items(), np.bincount(events.kind).tolist(), strict=False)
+        uses["event"] = "event type", ", ".join(f"{name} = {weight:g} ({n:,})" for (name, weight), n in counts if n)
+    if rules.columns.get("timestamp"):
+        decay = f"; half-life {half_life:g} days" if half_life else ""
+        blanks = _blanks(log.time, "count as fresh" if half_life else "have no known time")
+        uses["timestamp"] = "time", _span(log.time, as_dates=True) + decay + blanks
+
+    by_column = {rules.columns[role]: use for role, use in uses.items()}
+    columns = [ColumnUse(name, *by_column.get(name, ("left out", "no role in a log"))) for name in source.frame.columns]
+    notes = source.notes + [f"left out {count(log.left_out, 'row')} without a user or an item"] * bool(log.left_out)
+    return TableReport("events", source.name, source.format, len(source.frame), columns, notes)
+
+
+def describe_features(
+    table: KeyedTable, side: Side, names: list[str], reports: list[ColumnReport], matched: int, logged: int
+) -> TableReport:
+    """`names` are the table's columns as the encoder knows them."""
+    by_name = {report.name: report for report in reports}
+    columns = [ColumnUse(table.key, f"{side} id", _ids(table.ids))]
+    for report in (by_name[name] for name in names):
+        unwanted = report.left_out and report.type == "filter"
+        columns.append(
+            ColumnUse(report.name, "filter only" if unwanted else report.type, report.left_out or report.detail)
+        )
+    notes = [
+        *table.source.notes,
+        *[f"left out {count(table.without_id, 'row')} without an id"] * bool(table.without_id),
+        f"describes {matched:,} of the log's {count(logged, side)} ({matched / logged:.0%}), "
+        f"and {len(table.ids) - matched:,} without events",
+    ]
+    return TableReport(f"{side}s", table.source.name, table.source.format, len(table.source.frame), columns, notes)
+
+
+def _ids(distinct: pl.Series) -> str:
+    return f"{len(distinct):,} distinct, {'integers' if distinct.dtype.is_integer() else 'text'}"
+
+
+def _span(values: Floats, as_dates: bool = False) -> str:
+    ends = [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]
+    return "empty" if np.isnan(ends[0]) else " to ".join(_date(end) if as_dates else f"{end:g}" for end in ends)
+
+
+def _date(seconds: float) -> str:
+    return f"{datetime(1970, 1, 1) + timedelta(seconds=min(max(seconds, -6e10), 2.534e11)):%Y-%m-%d}"
+
+
+def _blanks(values: Floats, meaning: str) -> str:
+    blanks = np.count_nonzero(np.isnan(values))
+    return f"; {blanks:,} empty, which {meaning}" if blanks else ""

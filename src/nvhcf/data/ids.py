@@ -1,0 +1,174 @@
+"""Raw ids to row numbers and back.
+
+An id is an integer or a text. `17`, `"17"` and `"17.0"` are one id, and so are the two Unicode spellings of `é`;
+any other difference makes another id, so `"007"` is not `"7"`.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nvhcf.data.frames import to_series
+from nvhcf.data.values import value_error
+from nvhcf.errors import InputError
+
+Indices = NDArray[np.int32]
+
+INTEGER = r"0|-?[1-9][0-9]{0,19}"
+_WHOLE = rf"^({INTEGER})(?:\.0+)?$"
+_match_whole = re.compile(_WHOLE).fullmatch
+_FEW = 256  # up to here a Python loop is quicker than the set-up of a vectorised call
+
+
+class IdMap:
+    """The ids of one side, in the order of their rows in the model."""
+
+    def __init__(self, series: pl.Series) -> None:
+        self._series = series
+        self._positions: dict[Any, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    @property
+    def series(self) -> pl.Series:
+        if self._series.n_chunks() > 1:
+            self._series = self._series.rechunk()
+        return self._series
+
+    def take(self, indices: NDArray[np.integer[Any]] | Sequence[int]) -> pl.Series:
+        return self.series[np.asarray(indices, dtype=np.uint32)]
+
+    def lookup(self, ids: Any) -> Indices:
+        """The row of each id, or -1 for an unknown one."""
+        if isinstance(ids, list | tuple) and len(ids) <= _FEW and all(type(id_) in (int, str) for id_ in ids):
+            return self._find(ids)
+        series = as_ids(ids)
+        if len(series) <= _FEW:
+            return self._find(series.to_list())
+        distinct, codes = factorize(series)
+        return self._find([*distinct.to_list(), None])[codes]
+
+    def add(self, ids: Any) -> Indices:
+        """The row of each id. Unknown ids get new rows, in sorted order."""
+        series = as_ids(ids)
+        if series.null_count():
+            raise InputError(f"Id number {series.is_null().arg_true()[0] + 1} is empty. Give every row an id.")
+        rows = self.lookup(series)
+        if (unknown := rows < 0).any():
+            unseen = series.filter(unknown)
+            new = unite([self._series.clear(), unseen])
+            if new.dtype != self._series.dtype:
+                common = pl.Int64 if new.dtype.is_integer() and _fits(self._series, pl.Int64) else pl.String
+                self._series, self._positions, new = self._series.cast(common), None, new.cast(common)
+            self._index().update(zip(_keys(new).to_list(), range(len(self), len(self) + len(new)), strict=True))
+            self._series = self._series.clone().append(new)
+            rows[unknown] = self.lookup(unseen)
+        return rows
+
+    def _index(self) -> dict[Any, int]:
+        if self._positions is None:
+            self._positions = dict(zip(_keys(self._series).to_list(), range(len(self)), strict=True))
+        return self._positions
+
+    def _find(self, ids: Iterable[int | str | None]) -> Indices:
+        position = self._index().get
+        whole = str if self._series.dtype == pl.String else int
+
+        def respelt(id_: int | str | None) -> int:
+            if isinstance(id_, str):
+                match = _match_whole(id_)
+                return position(whole(match[1]) if match else unicodedata.normalize("NFC", id_), -1)
+            return -1 if id_ is None else position(whole(id_), -1)
+
+        return np.array([respelt(id_) if (row := position(id_)) is None else row for id_ in ids], dtype=np.int32)
+
+
+def as_ids(values: Any) -> pl.Series:
+    """One id, or a list, array or Series of them, as integers or text. An empty id becomes null."""
+    if isinstance(values, pl.Series):
+        ids = values
+    else:
+        single = values is None or isinstance(values, str | bytes | int | float | np.generic | UUID)
+        ids = to_series([values] if single else values, "id")
+    if ids.dtype.is_integer():
+        return ids if ids.dtype != pl.Int128 else ids.cast(_first_fit(ids, pl.Int64, pl.UInt64))
+    if ids.dtype.is_float():
+        return _from_floats(ids.fill_nan(None))
+    if ids.dtype != pl.String:
+        if ids.dtype.is_nested() or ids.dtype in (pl.Boolean, pl.Object, pl.Duration):
+            raise InputError(f"{ids.name!r} holds {ids.dtype}, not ids. Give one integer or text for each id.")
+        if ids.dtype == pl.Binary:
+            return _from_bytes(ids)
+        ids = integers_if_all(ids.cast(pl.String)) if ids.dtype.is_decimal() else ids.cast(pl.String)
+    return ids.replace("", None) if ids.dtype == pl.String and (ids == "").any() else ids
+
+
+def integers_if_all(ids: pl.Series) -> pl.Series:
+    """Text ids as Int64, if every one of them is an integer."""
+    if ids.dtype != pl.String or not all(_match_whole(id_) for id_ in ids.head(8).to_list() if id_):
+        return ids
+    integers = ids.str.extract(_WHOLE).cast(pl.Int64, strict=False)
+    return integers if integers.null_count() == ids.null_count() else ids
+
+
+def unite(columns: Sequence[pl.Series]) -> pl.Series:
+    """The distinct ids of several columns, sorted, in the first column's type if they all fit it."""
+    dtype = columns[0].dtype
+    if dtype.is_integer():
+        columns = [integers_if_all(column) for column in columns]
+        for candidate in (dtype, pl.Int64):
+            if all(column.dtype.is_integer() and _fits(column, candidate) for column in columns):
+                return pl.concat([column.cast(candidate) for column in columns]).unique().sort()
+    spellings = pl.concat([column.cast(pl.String) for column in columns]).unique()
+    keys = _keys(spellings)
+    if not keys.equals(spellings):
+        ranked = pl.DataFrame({"key": keys, "id": spellings}).sort(pl.col("key") != pl.col("id"), "id")
+        spellings = ranked.unique("key", keep="first")["id"].alias(columns[0].name)
+    return spellings.sort()
+
+
+def factorize(column: pl.Series) -> tuple[pl.Series, Indices]:
+    """The distinct values, sorted, and each row's position among them: -1 for a null."""
+    if column.dtype.is_integer() and len(column) and not column.null_count():
+        values = column.to_numpy()
+        if values.min() >= 0 and (top := int(values.max())) < 4 * len(values):  # small enough for a look-up table
+            present = np.zeros(top + 1, dtype=np.bool_)
+            present[values] = True
+            positions = present.cumsum(dtype=np.int32) - np.int32(1)
+            return pl.Series(column.name, np.flatnonzero(present)).cast(column.dtype), positions[values]
+    distinct = column.drop_nulls().unique().sort()
+    codes = column.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1, return_dtype=pl.Int32)
+    return distinct, codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+
+def _keys(ids: pl.Series) -> pl.Series:
+    return ids.str.normalize("NFC").str.replace(rf"^({INTEGER})\.0+$", "${1}") if ids.dtype == pl.String else ids
+
+
+def _fits(integers: pl.Series, dtype: Any) -> bool:
+    return integers.cast(dtype, strict=False).null_count() == integers.null_count()
+
+
+def _first_fit(integers: pl.Series, *dtypes: Any) -> Any:
+    return next((dtype for dtype in dtypes if _fits(integers, dtype)), pl.String)
+
+
+def _from_floats(numbers: pl.Series) -> pl.Series:
+    exact_below = 2**53 if numbers.dtype == pl.Float64 else 2**24
+    if (rounded := numbers.abs() >= exact_below).any():
+        raise value_error(numbers, rounded, "is an id that a float has rounded", "Load the column as integers or text.")
+    return numbers.cast(pl.Int64) if (numbers == numbers.floor()).all() else numbers.cast(pl.String)
+
+
+def _from_bytes(ids: pl.Series) -> pl.Series:
+    try:
+        return as_ids(ids.cast(pl.String))
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{ids.name!r} holds bytes that are not text. Give the ids as text, such as hex.") from error

@@ -1,0 +1,140 @@
+"""Whatever a caller gives as a table, as one polars frame."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+import polars as pl
+
+from nvhcf.data.columns import listed, name_key, named
+from nvhcf.data.files import read_file
+from nvhcf.data.frames import FrameKind, frame_kind, is_sparse, to_frame, to_polars
+from nvhcf.data.ids import as_ids, integers_if_all
+from nvhcf.data.layout import Hints, Source, count
+from nvhcf.data.limits import MAX_FIELD_BYTES, MAX_ID_BYTES, check_width
+from nvhcf.data.values import value_error
+from nvhcf.errors import InputError
+
+__all__ = ["FrameKind", "Table", "blaming", "id_column", "read_source", "read_table", "several", "to_frame"]
+
+# A pandas, polars or Arrow frame; a file, folder or glob; a dict of columns; a list of dicts; a list of tables;
+# or, for events, a SciPy sparse matrix. Most of these libraries are optional, so the type cannot name them.
+Table: TypeAlias = Any
+
+_ROUNDED_ID = r"^[1-9][.,]\d{1,5}E\+[12]\d$"
+
+
+def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read one table. Delimited text and xlsx give String columns; `names` are for a file without a header."""
+    return read_source(table, Hints(names), "The table").frame
+
+
+def read_source(table: Table, hints: Hints, label: str) -> Source:
+    """Read one table, or several parts with the same columns. `label` is what messages call a frame."""
+    if isinstance(table, str | os.PathLike):
+        root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
+        return _join([_read_part(path, root, hints) for path in _paths(root)], os.fspath(table))
+    if len(parts := several(table)) > 1 or parts[0] is not table:
+        sources = [read_source(part, hints, label) for part in parts]
+        return _join(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
+    with blaming(label):
+        if is_sparse(table):
+            raise InputError("It is a sparse matrix, which can only stand for events. Give a table with an id column.")
+        try:
+            frame = to_polars(table)
+        except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            raise InputError(f"It cannot be read as a table: {error!s:.200}") from error
+        return Source(_checked(frame), f"{frame_kind(table)} frame", name=label)
+
+
+def several(table: Table) -> Sequence[Table]:
+    """The tables in a list of tables. A list of dicts is one table, unless the dicts hold columns."""
+    if not isinstance(table, list | tuple) or not table:
+        return [table]
+    if all(isinstance(row, dict) and any(_is_single(value) for value in row.values()) for row in table):
+        return [table]
+    return table
+
+
+def id_column(source: Source, name: str) -> pl.Series:
+    ids = as_ids(source.frame[name])
+    if source.untyped:
+        ids = integers_if_all(ids)
+    if ids.dtype == pl.String:
+        if (long := ids.str.len_bytes() > MAX_ID_BYTES).any():
+            raise value_error(ids, long, f"is over the limit of {MAX_ID_BYTES:,} bytes for an id", "Shorten it.")
+        if source.untyped and (rounded := ids.str.contains(_ROUNDED_ID)).any():
+            raise value_error(ids, rounded, "is an id that a spreadsheet has rounded", "Export the column as text.")
+    return ids
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Put the table's name before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__")
+
+
+def _paths(root: Path) -> list[Path]:
+    if os.path.exists(root) and not root.is_dir():  # noqa: PTH110 (pathlib raises for a name that is too long)
+        return [root]
+    pattern = f"{glob.escape(str(root))}/**" if os.path.isdir(root) else str(root)  # noqa: PTH112
+    found = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (pathlib takes no absolute pattern)
+    paths = sorted(path for path in found if path.is_file() and not path.name.lower().startswith(("_", "~$", "readme")))
+    if not paths:
+        raise InputError(f"{root}: There is no such file, and no file in such a folder. Check the path.")
+    return paths
+
+
+def _read_part(path: Path, root: Path, hints: Hints) -> Source:
+    with blaming(str(path)):
+        source = read_file(path, hints)
+        source.name, source.frame = str(path), _checked(source.frame)
+    if path != root:  # partitioned exports keep a column in folder names such as event=view
+        partitions = (
+            folder.partition("=") for folder in path.parent.parts if "=" in folder and folder not in root.parts
+        )
+        source.frame = source.frame.with_columns(
+            pl.lit(unquote(value)).alias(name) for name, _, value in partitions if name not in source.frame.columns
+        )
+    return source
+
+
+def _checked(frame: pl.DataFrame) -> pl.DataFrame:
+    check_width(frame.width)
+    for column in frame.get_columns():
+        if column.dtype == pl.String and column.estimated_size() > MAX_FIELD_BYTES:
+            long = column.str.len_bytes() > MAX_FIELD_BYTES
+            if long.any():
+                raise value_error(column, long, f"is over the limit of {MAX_FIELD_BYTES:,} bytes", "Shorten it.")
+    return frame
+
+
+def _join(parts: Sequence[Source], name: str) -> Source:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    for part in parts:
+        if sorted(map(name_key, part.frame.columns)) != sorted(map(name_key, first.frame.columns)):
+            raise InputError(
+                f"{part.name} has the columns {listed(part.frame.columns)}, but {first.name} has "
+                f"{listed(first.frame.columns)}. Give only the parts of one table, as in folder/events-*.csv."
+            )
+    frames = [part.frame.rename(lambda column: named(first.frame.columns, column) or column) for part in parts]
+    try:
+        frame = pl.concat(frames, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{name}: Its parts have different column types: {error!s:.200}") from error
+    notes = [f"{Path(part.name).name}: {note}" for part in parts for note in part.notes]
+    formats = " and ".join(dict.fromkeys(part.format for part in parts))
+    return Source(frame, f"{count(len(parts), 'part')}, {formats}", all(part.untyped for part in parts), notes, name)
