@@ -4,6 +4,7 @@ Blanks and the usual words for "missing" become nulls. Any other unreadable valu
 `strict=False`. A spelling with two readings is settled by the rest of its column or by an option, never by a guess.
 """
 
+import re
 from collections.abc import Callable
 
 import polars as pl
@@ -26,7 +27,7 @@ _STAMP = (
     r"(?:(?:t|,? +)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hours>\d\d?):?(?<zone_minutes>\d\d)?)?)?$"
 )
-_ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d{}%H:%M:%S", 20: "%Y-%m-%d{}%H:%M:%SZ"}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(?:(Z)|([+-]\d\d:?\d\d))?)?")
 _SPREADSHEET_1970, _SPREADSHEET_2064 = 25_569, 60_000
 
 
@@ -170,11 +171,11 @@ def _counted_times(numbers: pl.Series) -> pl.Series:
 
 def _plain_times(text: pl.Series) -> pl.Series:
     """The fast way, for a column of numbers or of ISO times. It leaves nulls where it does not apply."""
-    first = text.drop_nulls().first()
-    if not isinstance(first, str) or first[4:5] != "-":
+    if not (first := _ISO.fullmatch(str(text.drop_nulls().first()))):
         return _counted_times(text.cast(pl.Float64, strict=False))
-    layout = _ISO_FORMATS.get(len(first), "%Y-%m-%d{}%H:%M:%S%.f").format("T" if "T" in first else " ")
-    iso = pl.col(text.name)
+    gap, fraction, utc, offset = first.groups("")
+    layout = "%Y-%m-%d" + (gap and f"{gap}%H:%M:%S") + (fraction and "%.f") + utc + (offset and "%z")
+    iso = pl.nth(0)
     # The year must be written in full, or 01-02-03 would pass for a day in the year 1.
     times = pl.when(iso.str.slice(4, 1) == "-").then(iso.str.to_datetime(layout, time_unit="us", strict=False))
     return text.to_frame().select(times.dt.replace_time_zone(None)).to_series()

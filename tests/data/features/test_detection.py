@@ -81,6 +81,8 @@ def test_a_frame_and_its_csv_give_the_same_matrix(catalogue, tags, european):
         ("blank", [[], [], None], "filter"),
         ("same", [["a"], ["a"]], "filter"),
         ("same", [[0.5, 1.5], [0.5, 1.5]], "filter"),
+        ("taggedAt", [["1706708700", "1706708701"], ["1706708700"], ["1706708702"]], "filter"),
+        ("meal_time", [["lunch", "dinner"], ["lunch"], ["dinner"]], "tags"),
         ("nested", [{"a": 1}, {"a": 2}], "ignore"),
     ],
 )

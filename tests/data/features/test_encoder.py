@@ -89,7 +89,7 @@ def test_few_distinct_numbers_each_get_a_column():
 
 
 def test_spellings_of_a_label_are_one():
-    fitted, matrix = fit(["Sci Fi", "Sci Fi", " sci  fi", "\uff33CI FI", "Drama", "Drama"])
+    fitted, matrix = fit(["Sci Fi", "Sci Fi", " sci  fi", "\uff33CI FI", "Drama", "Drama."])
     assert fitted.labels() == ["x=Sci Fi", "x=Drama"]
     assert matrix.indices.tolist() == [0, 0, 0, 0, 1, 1]
 

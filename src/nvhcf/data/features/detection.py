@@ -7,6 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from nvhcf.data.features.reading import BRACKETED, FLAG_WORDS, Reader, ValueType, as_labels, as_numbers, as_tags
+from nvhcf.data.features.terms import label_keys
 from nvhcf.data.features.words import UNSPACED
 from nvhcf.data.values import is_day_first, is_missing, unread, uses_decimal_comma
 
@@ -22,6 +23,7 @@ _CODE_NAME = re.compile(
 )
 _TEXT_NAME = re.compile(r"\b(title|description|summary|text)$|^((product|item) )?name$")
 _TAGS_NAME = re.compile(r"\b(tags|genres|keywords|labels|categories|interests)$")
+_TIME_NAME = re.compile(r"\b(timestamp|time|date|at)$")
 _LINK = r"(?i)^(\w+://|www\.)|^\S+@\S+\.\w+$|^\S+\.(jpe?g|png|gif|webp|svg|html?|pdf)$"
 _CODE = r"^[!-~]*[0-9][!-~]*$|^[A-Z]+$"
 
@@ -38,6 +40,8 @@ class Detector:
         """How to read the column, and the reason not to learn from it, if there is one."""
         dtype = self.series.dtype
         if isinstance(dtype, pl.List | pl.Array):
+            if dtype.inner.is_temporal() or (_TIME_NAME.search(self._name) and self._lists_times()):
+                return self.reader("tags"), "it holds several times a row"
             return self._vector() or self.reader("tags"), None
         if dtype == pl.Duration:
             return self.reader("number"), None
@@ -143,14 +147,19 @@ class Detector:
         pieces = as_tags(self._distinct, self._separator).explode()
         return reader if known_alone or (shared and pieces.n_unique() <= 0.8 * len(pieces)) else None
 
+    def _lists_times(self) -> bool:
+        return as_tags(self.series, "").explode().str.contains(r"\d{4}").all()
+
     def _is_category(self) -> bool:
         words = _mean_words(self._sample)
         if _CODE_NAME.search(self._name) or (words <= 1.1 and not self._nearly_unique):
             return True
         if _TEXT_NAME.search(self._name):
             return False
-        repeated = self._values.is_duplicated().sum() >= len(self._values) / 2
-        return (repeated and words <= 3) or (self._repeats_few_values and words <= 8)
+        if words > 3:
+            return words <= 8 and self._repeats_few_values
+        labels = pl.Series(list(label_keys(self._values.to_list())))
+        return labels.is_duplicated().sum() >= len(labels) / 2
 
     def _share(self, pattern: str) -> float:
         """The share of the distinct values that match."""

@@ -73,7 +73,8 @@ class Reader:
         if self.type == "date":
             return parse_times(series, self.day_first, strict=False)
         if self.type == "flag":
-            return as_labels(series).str.to_lowercase().replace_strict(FLAG_WORDS, default=None).cast(pl.Boolean)
+            words = as_labels(series).str.to_lowercase().to_list()
+            return pl.Series(series.name, list(map(FLAG_WORDS.get, words)), pl.Boolean)
         if series.dtype == pl.Duration:
             return series.dt.total_milliseconds() / 1000
         if series.dtype == pl.Float32:  # 9.99 as it is written, not 9.98999977

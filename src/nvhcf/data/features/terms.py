@@ -69,7 +69,7 @@ class Terms:
             labels = list(filter(None, values))
             if self.type == "tags":
                 rows, labels = rows.repeat(list(map(len, labels))), list(chain.from_iterable(labels))
-            keys = _keys(labels)
+            keys = label_keys(labels)
         return self._weigh(rows, np.fromiter(map(self._column_of.get, keys, repeat(-1)), np.int64, len(rows)))
 
     def _weigh(self, rows: Indices, columns: Indices) -> Entries:
@@ -82,16 +82,16 @@ class Terms:
 
     @cached_property
     def _column_of(self) -> dict[str, int]:
-        return dict(zip(self.terms if self.type == "text" else _keys(self.terms), count()))
+        return dict(zip(self.terms if self.type == "text" else label_keys(self.terms), count()))
 
     @cached_property
     def _weights(self) -> Floats:
         return np.array(self.weights)
 
 
-def _keys(labels: Iterable[str]) -> Iterator[str]:
-    """What the spellings of one label share: letter case and spacing do not count."""
-    return map(" ".join, map(str.split, fold(labels)))
+def label_keys(labels: Iterable[str]) -> Iterator[str]:
+    """What the spellings of one label share: letter case, spacing and a final full stop do not count."""
+    return map(" ".join, map(str.split, map(str.removesuffix, fold(labels), repeat("."))))
 
 
 def _number_words(series: pl.Series) -> tuple[pl.Series, Found]:
@@ -113,7 +113,7 @@ def _number_labels(series: pl.Series, type: TermType) -> tuple[pl.Series, Found]
     spellings = labels.value_counts().sort("count", "label", descending=[True, False])["label"]
     _check_distinct(series.name, len(spellings))
     number_of: defaultdict[str, int] = defaultdict(count().__next__)
-    term_of = np.fromiter(map(number_of.__getitem__, _keys(spellings.to_list())), np.int32, len(spellings))
+    term_of = np.fromiter(map(number_of.__getitem__, label_keys(spellings.to_list())), np.int32, len(spellings))
     terms = labels.replace_strict(spellings, pl.Series(term_of)).cast(pl.Int32).to_numpy()
     rows = [np.arange(len(part), dtype=np.int16).repeat(part.to_numpy()) for part in parts(sizes)]
     found: Found = list(zip(rows, np.split(terms, np.cumsum(list(map(len, rows)))[:-1]), strict=True))
