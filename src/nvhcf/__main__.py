@@ -1,0 +1,3 @@
+from nvhcf.cli import main
+
+main()

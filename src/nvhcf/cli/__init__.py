@@ -1,0 +1,30 @@
+"""The `nvhcf` command. Each command imports polars, SciPy or PyTorch only when it runs, so that help is instant."""
+
+from collections.abc import Callable
+
+import typer
+
+from nvhcf.cli.console import reporting
+from nvhcf.cli.datasets import datasets
+from nvhcf.cli.demo import demo
+from nvhcf.cli.inspect import inspect
+from nvhcf.cli.recommend import recommend
+from nvhcf.cli.train import train
+
+app = typer.Typer(
+    name="nvhcf",
+    help="Recommendations for regulars, newcomers and new products, from an event log and what you know about them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+COMMANDS: list[Callable[..., None]] = [demo, inspect, train, recommend, datasets]
+for command in COMMANDS:
+    app.command()(reporting(command))
+
+
+def main() -> None:
+    # Globs are for our reader: expanded on Windows, they would turn into surplus arguments.
+    app(prog_name="nvhcf", windows_expand_args=False)
