@@ -91,7 +91,7 @@ def _at_most_one(**options: object) -> None:
 def _profile(features: dict[str, str], columns: list[str]) -> dict[str, Any]:
     from nvhcf.data.columns import named
 
-    known = [column for column in columns if column != "user_id"]
+    known = sorted(set(columns) - {"user_id"})
     if unknown := [name for name in features if not named(known, name)]:
         raise InputError(f"The model has no user feature {unknown[0]!r}. It has {', '.join(known) or 'none'}.")
     return {named(known, name) or name: [value] for name, value in features.items()}
