@@ -42,7 +42,13 @@ def read_keyed(
     """`known_keys` are names to look for first. The log's ids, `logged`, choose between equally likely columns."""
     chosen = getattr(settings, f"{side}_key")
     known = [chosen, *known_keys] if chosen else known_keys
-    hints = Hints(getattr(settings, f"{side}_header"), lambda row: bool(_keys(row, side, known)), settings.encoding)
+    names = getattr(settings, f"{side}_header")
+
+    def is_header(row: Sequence[str]) -> bool:
+        # In a file said to have no header, a word such as "film" is more likely to be data.
+        return any(not names or name_key(key).endswith(("id", "sku")) for key in _keys(row, side, known))
+
+    hints = Hints(names, is_header, settings.encoding)
     sources = [read_source(table, hints, f"{side}_features") for table in several(tables)]
     if chosen and logged is not None and not any(named(source.frame.columns, chosen) for source in sources):
         with blaming(sources[0].name):
@@ -67,7 +73,8 @@ def combine(tables: Sequence[KeyedTable], ids: IdMap) -> tuple[pl.DataFrame, lis
                 merged = _merged(columns[name], column)
                 column, name = (column, f"{own.name} ({number + 1})") if merged is None else (merged, name)
             columns[name], names[number][own.name] = column, name
-    return pl.DataFrame(columns), names
+    # In the order of their names, so that the order in the files cannot change the model.
+    return pl.DataFrame({name: columns[name] for name in sorted(columns, key=name_key)}), names
 
 
 def _merged(first: pl.Series, second: pl.Series) -> pl.Series | None:
@@ -141,7 +148,7 @@ def _gather(
         if varies.any() and name not in chosen and not is_long:
             raise InputError(
                 f"The id {ids[values.filter(varies)[_ROW].sort()[0]]!r:.60} has several rows, which disagree in column "
-                f"{name!r}. Keep one row, or set the column's type in {side}_types (--{side}-type), such as to 'tags'."
+                f"{name!r}. Keep one row, or set the column's type in {side}_types (--{side}-types), such as to 'tags'."
             )
         if varies.any() and name not in chosen and len(names) > 1 and _describes_the_row(name, side):
             of_rows.append(name)

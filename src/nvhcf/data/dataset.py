@@ -23,10 +23,14 @@ from nvhcf.data.rules import EventRules
 from nvhcf.data.schema import FeatureRows, Schema
 from nvhcf.data.settings import DataSettings, option
 from nvhcf.data.tables import Table, blaming, several
+from nvhcf.data.threads import spread
 from nvhcf.errors import DataWarning, InputError
 
 _FEW_MATCHES = 0.25
+_ROUNDED_ID = r"^[1-9][.,]\d{1,5}E\+[12]\d$"
 _NULL_WORDS = ["NULL", "null", "\\N", "nan", "NaN", "None", "undefined"]
+
+_Codes = tuple[pl.Series, Indices]  # the distinct ids as written, and each event's position among them
 
 
 @dataclass(frozen=True)
@@ -67,10 +71,11 @@ def read_dataset(
         log = rules.weigh(raw, roles.get("event") or "")
         if log.user_ids is None or not len(log):
             raise InputError(f"No row has both a user in {roles['user']!r} and an item in {roles['item']!r}.")
+        user_codes, item_codes = spread(_number_ids, (log.user_ids, log.item_ids), len(log))
 
     n_users, n_items = interactions.shape if is_sparse(interactions) else (0, 0)
-    users = _read_side("user", log.user_ids, n_users, user_features, settings, cautions)
-    items = _read_side("item", log.item_ids, n_items, item_features, settings, cautions)
+    users = _read_side("user", user_codes, n_users, user_features, settings, cautions)
+    items = _read_side("item", item_codes, n_items, item_features, settings, cautions)
     keys: dict[Side, list[str]] = {"user": users.keys, "item": items.keys}
     schema = Schema(settings, rules, keys, users.encoder, items.encoder, frame_kind(several(interactions)[0]))
     events = log.indexed(users.event_rows, items.event_rows)
@@ -78,7 +83,7 @@ def read_dataset(
     if not (liked := int(np.count_nonzero(feedback.strength))):
         raise InputError(
             f"{source.name}: No event is a like, so there is nothing to learn. "
-            f"Check {option('like_threshold')}, event_weights (--event-weight) and {option('weight_column')}."
+            f"Check {option('like_threshold')}, event_weights (--event-weights) and {option('weight_column')}."
         )
 
     logged: dict[Side, pl.Series] = {"user": users.logged, "item": items.logged}
@@ -100,17 +105,26 @@ def read_dataset(
     return Dataset(schema, users.ids, items.ids, events, feedback, users.rows, items.rows, report)
 
 
+def _number_ids(ids: pl.Series) -> _Codes:
+    spellings, codes = factorize(ids)
+    if spellings.dtype == pl.String and (rounded := spellings.filter(spellings.str.contains(_ROUNDED_ID)).to_list()):
+        raise InputError(
+            f"Column {ids.name!r} has ids that a spreadsheet has rounded: {listed(rounded, 3)}. Export them as text."
+        )
+    return spellings, codes
+
+
 def _read_side(
-    side: Side, event_ids: pl.Series, matrix_size: int, features: Table, settings: DataSettings, cautions: list[str]
+    side: Side, event_ids: _Codes, matrix_size: int, features: Table, settings: DataSettings, cautions: list[str]
 ) -> _Side:
-    spellings, codes = factorize(event_ids)
+    spellings, codes = event_ids
     logged = unite([spellings])
     if logged.dtype == pl.String and (nulls := logged.filter(logged.is_in(_NULL_WORDS)).to_list()):
         cautions.append(f"{listed(nulls)} is read as one {side}'s id. If it stands for no {side}, empty those cells.")
 
     types: dict[str, FeatureType] = getattr(settings, f"{side}_types")
     absent = features is None or (isinstance(features, list | tuple) and not features)
-    tables = [] if absent else read_keyed(features, side, settings, [event_ids.name], types, logged)
+    tables = [] if absent else read_keyed(features, side, settings, [spellings.name], types, logged)
     matches = _count_matches(tables, side, logged, cautions)
     others = [table.ids for table in tables] + [pl.Series(np.arange(matrix_size))] * bool(matrix_size)
     ids = IdMap((unite([logged, *others]) if others else logged).alias(f"{side}_id"))
@@ -135,7 +149,7 @@ def _read_side(
         describe_features(table, side, list(own.values()), encoder.report, matched, len(logged))
         for table, own, matched in zip(tables, names, matches, strict=True)
     ]
-    keys = list(dict.fromkeys([event_ids.name, *(table.key for table in tables)]))
+    keys = list(dict.fromkeys([spellings.name, *(table.key for table in tables)]))
     return _Side(ids, logged, event_rows, keys, encoder, FeatureRows(ids.series, encoder.typed(frame), matrix), reports)
 
 
@@ -146,6 +160,8 @@ def _count_matches(tables: list[KeyedTable], side: Side, logged: pl.Series, caut
     described = len(np.unique(np.concatenate(found))) if found else 0
     for table, rows in zip(tables, found, strict=True):
         fix = f"Check that both spell ids alike, or name another column with {option(f'{side}_key')}."
+        if table.source.frame.is_empty():
+            raise InputError(f"{table.source.name}: It has no rows. Export it again, or leave it out.")
         if not len(rows):
             raise InputError(
                 f"{table.source.name}: None of the ids in column {table.key!r} ({listed(table.ids.head(3).to_list())}) "

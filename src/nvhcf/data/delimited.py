@@ -1,7 +1,9 @@
 """Delimited text to a frame. Every line becomes a row with each field in its column, or an error names the line."""
 
+import mmap
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,12 +13,24 @@ from nvhcf.data.ids import INTEGER
 from nvhcf.data.layout import TOP_ROWS, Hints, Source, count, find_header, name_columns
 from nvhcf.data.limits import MAX_FIELD_BYTES, check_width
 from nvhcf.data.output import unguard
+from nvhcf.data.threads import spread
 from nvhcf.errors import InputError
 
 _DOUBLE_COLON = "\x1f"  # stands in for "::", as the parsers take a separator of one character
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", _DOUBLE_COLON: "'::'"}
 _QUOTED = r'"(?:[^"]|"")*"'
+_MARKS = re.compile("[,;\t|]")
 _SAMPLE_BYTES = 2**13
+_TOP_BYTES = 2**18  # enough for the top rows even if their fields span many lines
+
+
+class MappedFile(mmap.mmap):
+    """A file's bytes without a copy of them. polars reads it by its path."""
+
+    path: Path
+
+
+Text = bytes | MappedFile  # UTF-8 with Unix line ends
 
 
 @dataclass(frozen=True)
@@ -36,42 +50,48 @@ class _Fields:
         return int(self.raw.head(field).str.count_matches("\n", literal=True).sum()) + 1
 
 
-def read_delimited(data: bytes, hints: Hints) -> Source:
-    """`data` is UTF-8 with Unix line ends."""
-    top_lines = data[:_SAMPLE_BYTES].split(b"\n")[:TOP_ROWS]
+def read_delimited(data: Text, hints: Hints) -> Source:
     _check_first_line(data)
-    if all(b"::" in line for line in top_lines[:-1] or top_lines if line.strip()) and b"::" in top_lines[0]:
-        data = data.replace(b"::", _DOUBLE_COLON.encode())
-        separator = _DOUBLE_COLON
-    else:
-        separator = _sniff(b"\n".join(top_lines[:-1] or top_lines).decode(errors="ignore"))
-    if not data.endswith(b"\n"):
-        data += b"\n"
+    separator = _separator(data[: _after_lines(data, TOP_ROWS)][:_SAMPLE_BYTES].decode(errors="ignore"), hints)
+    if separator == _DOUBLE_COLON:
+        data = data[:].replace(b"::", _DOUBLE_COLON.encode())
+    if data[-1:] != b"\n":
+        data = data[:] + b"\n"
 
     notes: list[str] = []
-    top = _split(data[: _after_lines(data, 5 * TOP_ROWS)], separator).top()
+    top = _split(data[: max(_after_lines(data, TOP_ROWS), data.rfind(b"\n", 0, _TOP_BYTES) + 1)], separator).top()
     names, start = find_header(top, hints, notes)
     body = _read_plain(data, separator, start, top[start:], hints.integers)
     if body is None:
-        body = _read_any(data, separator, start, len(names))
-    columns = [unguard(column) if column.dtype == pl.String else column for column in body]
-    frame = name_columns(pl.DataFrame(columns), unguard(pl.Series(names, dtype=pl.String)).to_list(), notes)
+        body = _read_any(data[:], separator, start, len(names))
+    if data.find(b"'") >= 0:
+        body = body.with_columns(unguard(column) for column in body if column.dtype == pl.String)
+        names = unguard(pl.Series(names, dtype=pl.String)).to_list()
+    frame = name_columns(body, names, notes)
     return Source(frame, f"text separated by {_SEPARATORS[separator]}", untyped=True, notes=notes)
 
 
-def _sniff(sample: str) -> str:
+def _separator(sample: str, hints: Hints) -> str:
+    """Only the header's marks are candidates: the rows below may hold lists such as 0.1;0.2;0.3."""
+    lines = [line for line in sample.replace("\0", "").split("\n") if line.strip()]
+    if lines and all("::" in line for line in lines[:-1] or lines):
+        return _DOUBLE_COLON
+    headers = [line for line in lines if hints.is_header(_MARKS.split(line))] or list(filter(_MARKS.search, lines))[:1]
+    candidates = list(dict.fromkeys(_MARKS.findall("".join(headers)))) or [","]
+    if len(candidates) == 1:
+        return str(candidates[0])
     from clevercsv import Detector
 
-    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
-    return str(dialect.delimiter) if dialect and dialect.delimiter in _SEPARATORS else ","
+    dialect = Detector().detect("\n".join(lines), delimiters=candidates)
+    return str(dialect.delimiter if dialect and dialect.delimiter in candidates else candidates[0])
 
 
-def _check_first_line(data: bytes) -> None:
+def _check_first_line(data: Text) -> None:
     if len(data) > 10 * MAX_FIELD_BYTES and data.find(b"\n", 0, 10 * MAX_FIELD_BYTES) < 0:
         raise InputError(f"Line 1 runs on past the limit of {10 * MAX_FIELD_BYTES:,} bytes. Is it a table?")
 
 
-def _after_lines(data: bytes, lines: int) -> int:
+def _after_lines(data: Text, lines: int) -> int:
     end = 0
     for _ in range(lines):
         end = data.find(b"\n", end) + 1 or len(data)
@@ -79,28 +99,31 @@ def _after_lines(data: bytes, lines: int) -> int:
 
 
 def _read_plain(
-    data: bytes, separator: str, start: int, top: list[list[str | None]], integers: bool
+    data: Text, separator: str, start: int, top: list[list[str | None]], integers: bool
 ) -> pl.DataFrame | None:
     """The quick way, for a file without quotes. None unless the frame accounts for every byte of it."""
-    if b'"' in data or not top or len({len(row) for row in top}) > 1:
+    if data.find(b'"') >= 0 or not top or len({len(row) for row in top}) > 1:
         return None
     schema = {
         str(number): pl.Int64 if integers and all(cell and re.fullmatch(INTEGER, cell) for cell in cells) else pl.String
         for number, cells in enumerate(zip(*top, strict=True))
     }
     offset = _after_lines(data, start)
+    source = data if isinstance(data, bytes) else data.path
     try:
         body = pl.read_csv(
-            data, has_header=False, skip_lines=start, separator=separator, quote_char=None, schema=schema
+            source, has_header=False, skip_lines=start, separator=separator, quote_char=None, schema=schema, glob=False
         )
     except pl.exceptions.PolarsError:
         body = None
     # polars reads 007 as 7 and pads a short row, and neither leaves another trace.
-    if body is None or sum(map(_written_bytes, body)) + body.height * body.width != len(data) - offset:
+    if body is None or sum(spread(_written_bytes, body, len(body))) + body.height * body.width != len(data) - offset:
         return _read_plain(data, separator, start, top, False) if pl.Int64 in schema.values() else None
-    if body[:, -1].null_count() and data.count(separator.encode(), offset) != body.height * (body.width - 1):
+    if body[:, -1].null_count() and data[:].count(separator.encode(), offset) != body.height * (body.width - 1):
         return None
-    return body.with_columns(_stripped(column) for column in body if column.dtype == pl.String)
+    text = [column for column in body if column.dtype == pl.String]
+    may_be_padded = text and (isinstance(data, bytes) or data.find(b" ") >= 0 or data.find(b"\t") >= 0)
+    return body.with_columns(spread(_stripped, text, len(body))) if may_be_padded else body
 
 
 def _written_bytes(column: pl.Series) -> int:

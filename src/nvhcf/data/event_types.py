@@ -38,6 +38,6 @@ def decisive(weights: Mapping[str, float]) -> list[bool]:
 def unmapped(column: str, types: Sequence[str], row: int) -> InputError:
     return InputError(
         f"Column {column!r}, row {row + 1}: no weight is set for the event type {listed(types)}. Give every type one "
-        "with event_weights (--event-weight view=1 --event-weight return=-1; 0 means only seen), "
+        "with event_weights (--event-weights view=1,return=-1; 0 means only seen), "
         "or set event_column (--event-column) to 'none'."
     )

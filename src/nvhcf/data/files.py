@@ -2,19 +2,22 @@
 
 import gzip
 import io
+import mmap
 import re
 import zipfile
 import zlib
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from nvhcf.data.delimited import read_delimited
+from nvhcf.data.delimited import MappedFile, Text, read_delimited
 from nvhcf.data.layout import TOP_ROWS, Hints, Source, find_header, name_columns
 from nvhcf.data.limits import check_expansion
 from nvhcf.data.settings import option
 from nvhcf.errors import InputError
 
+_MAPPED_FROM_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # the first that fits is right
 _OTHER_ARCHIVES = (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
 _FORMATS = "Give delimited text, JSON Lines (either may be gzipped), Parquet or xlsx."
@@ -22,25 +25,34 @@ _FORMATS = "Give delimited text, JSON Lines (either may be gzipped), Parquet or 
 
 def read_file(path: Path, hints: Hints) -> Source:
     try:
-        return _read_bytes(path.read_bytes(), hints)
+        return _read_bytes(_load(path), hints)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"It cannot be read: {cause:.200}. Check that it is whole and readable.") from error
 
 
-def _read_bytes(data: bytes, hints: Hints) -> Source:
-    if zipped := data.startswith(b"\x1f\x8b"):
-        data = _gunzip(data)
-    if data.startswith(b"PAR1"):
-        return Source(pl.read_parquet(data), "Parquet")
-    if data.startswith(b"PK\x03\x04"):
-        return _read_workbook(data, hints)
-    if data.startswith(_OTHER_ARCHIVES):
+def _load(path: Path) -> Text:
+    if path.stat().st_size < _MAPPED_FROM_BYTES:  # also true of a pipe
+        return path.read_bytes()
+    with path.open("rb") as file:
+        mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+    mapped.path = path
+    return mapped
+
+
+def _read_bytes(data: Text, hints: Hints) -> Source:
+    if zipped := data[:2] == b"\x1f\x8b":
+        data = _gunzip(data[:])
+    if data[:4] == b"PAR1":
+        return Source(pl.read_parquet(data if isinstance(data, bytes) else data.path, glob=False), "Parquet")
+    if data[:4] == b"PK\x03\x04":
+        return _read_workbook(data[:], hints)
+    if data[:8].startswith(_OTHER_ARCHIVES):
         raise InputError(f"It is an archive. Unpack it first. {_FORMATS}")
     data, encoding = _to_utf8(data, hints.encoding)
-    if data.count(b"\0", 0, 256) > 4:
+    if data[:256].count(b"\0") > 32:
         raise InputError(f"It is not text in a known encoding; {option('encoding')} names another. {_FORMATS}")
-    source = _read_json(data) if re.match(rb"\s*(\{\s*\"|\[\s*\{)", data) else read_delimited(data, hints)
+    source = _read_json(data[:]) if re.match(rb"\s*(\{\s*\"|\[\s*\{)", data) else read_delimited(data, hints)
     source.format += f", {encoding}" + ", gzipped" * zipped
     return source
 
@@ -54,20 +66,20 @@ def _gunzip(packed: bytes) -> bytes:
     return unpacked.getvalue()
 
 
-def _to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+def _to_utf8(data: Text, encoding: str | None) -> tuple[Text, str]:
     """The text as UTF-8 with Unix line ends, and the name of the encoding that it had."""
     found = "utf_8"
-    if encoding or not data.isascii():
+    if encoding or np.frombuffer(data, np.uint8).max(initial=0) > 127:
         from charset_normalizer import from_bytes
 
         likely = [encoding] if encoding else _ENCODINGS
-        readings = from_bytes(data, cp_isolation=likely, threshold=1e9, preemptive_behaviour=False)
+        readings = from_bytes(data[:], cp_isolation=likely, threshold=1e9, preemptive_behaviour=False)
         if not readings:
             raise InputError(f"It is not text in {' or '.join(likely)}. Set {option('encoding')} to its encoding.")
         reading = min(readings, key=lambda reading: 0 if encoding else _ENCODINGS.index(reading.encoding))
         data, found = str(reading).encode(), reading.encoding
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if data.find(b"\r") >= 0:
+        data = data[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data, found.upper().replace("_", "-")
 
 

@@ -23,6 +23,7 @@ Indices = NDArray[np.int32]
 INTEGER = r"0|-?[1-9][0-9]{0,19}"
 _WHOLE = rf"^({INTEGER})(?:\.0+)?$"
 _match_whole = re.compile(_WHOLE).fullmatch
+_MANY = 200_000
 _FEW = 256  # up to here a Python loop is quicker than the set-up of a vectorised call
 
 
@@ -142,7 +143,13 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Indices]:
             present = np.zeros(top + 1, dtype=np.bool_)
             present[values] = True
             positions = present.cumsum(dtype=np.int32) - np.int32(1)
-            return pl.Series(column.name, np.flatnonzero(present)).cast(column.dtype), positions[values]
+            return pl.Series(column.name, np.flatnonzero(present)).cast(column.dtype), positions.take(values)
+    if len(column) >= _MANY and not column.null_count():
+        from nvhcf.data.hashing import number_by_hash  # numba is slow to import
+
+        if numbered := number_by_hash(column):
+            order = numbered[0].arg_sort()
+            return numbered[0].gather(order), order.arg_sort().cast(pl.Int32).to_numpy()[numbered[1]]
     distinct = column.drop_nulls().unique().sort()
     codes = column.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1, return_dtype=pl.Int32)
     return distinct, codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)

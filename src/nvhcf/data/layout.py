@@ -43,11 +43,14 @@ def find_header(top: Sequence[Sequence[str | None]], hints: Hints, notes: list[s
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         raise InputError("It is empty. Export it again.")
-    # Titles and export details fill fewer cells than the header below them.
+    # Titles and export details fill fewer cells than the header below them. A header may lack an index's name.
+    counts = sorted(filter(None, filled))
+    full = counts[3 * len(counts) // 4]
     headers = [n for n, row in enumerate(rows) if filled[n] > max(filled[:n], default=0) and hints.is_header(row)]
-    at = headers[-1] if headers else next(n for n, count in enumerate(filled) if 2 * count > max(filled))
+    wide = [n for n, count in enumerate(filled) if 2 * count > full]
+    at = next((n for n in headers if n in wide and filled[n] >= full - 1), headers[-1] if headers else wide[0])
     if hints.names and not (headers and _is_all_words(rows[at])) and not _same_names(rows[at], hints.names):
-        at = next(n for n, count in enumerate(filled) if count > 1 or count == max(filled))
+        at = next(n for n, count in enumerate(filled) if count > 1 or count == full)
         replaced = _heads_numbers(rows[at], rows[at + 1 :])
         if replaced:
             notes.append("its own header was replaced by the names given")

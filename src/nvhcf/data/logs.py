@@ -46,8 +46,7 @@ class RawLog:
 def read_log(table: Table, settings: DataSettings) -> Source:
     if is_sparse(table):
         return _from_matrix(table)
-    known = settings.user_column, settings.item_column
-    hints = Hints(settings.event_header, lambda row: is_log_header(row, known), settings.encoding, integers=True)
+    hints = Hints(settings.event_header, lambda row: is_log_header(row, settings), settings.encoding, integers=True)
     return read_source(table, hints, "interactions")
 
 
@@ -118,20 +117,25 @@ def _event_types(column: pl.Series) -> tuple[list[str], Indices]:
 
 def _numbers(column: pl.Series, settings: DataSettings, setting: str) -> Floats:
     try:
-        return parse_numbers(column, settings.decimal_comma).to_numpy()
+        return _floats(column if column.dtype.is_integer() else parse_numbers(column, settings.decimal_comma))
     except InputError as error:
         raise InputError(f"{error} {_other_column(setting)}") from None
 
 
 def _seconds(column: pl.Series, settings: DataSettings) -> Floats:
-    if column.dtype.is_numeric() and len(column):
-        seconds = column.to_numpy().astype(np.float64)
+    if (column.dtype.is_integer() or column.dtype.is_float()) and len(column):
+        seconds = _floats(column)
         if np.fmin.reduce(seconds) >= 1e8 and np.fmax.reduce(seconds) < 1e11:  # epoch seconds already
             return seconds
     try:
         return np.asarray(parse_times(column, settings.day_first).to_physical().to_numpy() / 1e6)
     except InputError as error:
         raise InputError(f"{error} {_other_column('timestamp_column')}") from None
+
+
+def _floats(numbers: pl.Series) -> Floats:
+    """Chunk by chunk, which saves a copy of a long column."""
+    return np.concatenate([np.empty(0), *(chunk.to_numpy() for chunk in numbers.get_chunks())], dtype=np.float64)
 
 
 def _refuse(

@@ -52,8 +52,11 @@ def assign_roles(frame: pl.DataFrame, settings: DataSettings, warnings: list[str
     return roles
 
 
-def is_log_header(row: Sequence[str], known: Sequence[str | None]) -> bool:
-    return any(name and named(row, name) for name in known) or bool(usual(tuple(row), "item"))
+def is_log_header(row: Sequence[str], settings: DataSettings) -> bool:
+    users = named(row, settings.user_column) if settings.user_column else usual(tuple(row), "user")
+    items = named(row, settings.item_column) if settings.item_column else usual(tuple(row), "item")
+    # In a file said to have no header, one word such as "film" is more likely to be data.
+    return bool(users and items if settings.event_header else users or items)
 
 
 def _by_values(frame: pl.DataFrame, role: Role, settings: DataSettings) -> str | None:

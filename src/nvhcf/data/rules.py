@@ -95,7 +95,9 @@ class EventRules:
             either_negative = (weight < 0) | (amount < 0)  # a return of -1 pieces is still a return
             weight = np.where(either_negative, -np.maximum(abs(weight), 1), weight * amount)
         if log.rating is not None:
-            weight = np.where(self._is_low(log.rating, beside_types=log.type_codes is not None), np.float32(-1), weight)
+            low = self._is_low(log.rating, beside_types=log.type_codes is not None)
+            weight *= ~low  # arithmetic, as np.where is slow on a random mask
+            weight -= low
         return EventLog(log.user_ids, log.item_ids, weight.astype(np.float32, copy=False), log.time, kind)
 
     @cached_property

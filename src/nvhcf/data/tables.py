@@ -19,13 +19,21 @@ from nvhcf.data.limits import MAX_FIELD_BYTES, MAX_ID_BYTES, check_width
 from nvhcf.data.values import value_error
 from nvhcf.errors import InputError
 
-__all__ = ["FrameKind", "Table", "blaming", "id_column", "read_source", "read_table", "several", "to_frame"]
+__all__ = [
+    "FrameKind",
+    "Table",
+    "blaming",
+    "id_column",
+    "read_source",
+    "read_table",
+    "several",
+    "table_paths",
+    "to_frame",
+]
 
 # A pandas, polars or Arrow frame; a file, folder or glob; a dict of columns; a list of dicts; a list of tables;
 # or, for events, a SciPy sparse matrix. Most of these libraries are optional, so the type cannot name them.
 Table: TypeAlias = Any
-
-_ROUNDED_ID = r"^[1-9][.,]\d{1,5}E\+[12]\d$"
 
 
 def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame:
@@ -37,7 +45,7 @@ def read_source(table: Table, hints: Hints, label: str) -> Source:
     """Read one table, or several parts with the same columns. `label` is what messages call a frame."""
     if isinstance(table, str | os.PathLike):
         root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
-        return _join([_read_part(path, root, hints) for path in _paths(root)], os.fspath(table))
+        return _join([_read_part(path, root, hints) for path in table_paths(root)], os.fspath(table))
     if len(parts := several(table)) > 1 or parts[0] is not table:
         sources = [read_source(part, hints, label) for part in parts]
         return _join(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
@@ -64,11 +72,8 @@ def id_column(source: Source, name: str) -> pl.Series:
     ids = as_ids(source.frame[name])
     if source.untyped:
         ids = integers_if_all(ids)
-    if ids.dtype == pl.String:
-        if (long := ids.str.len_bytes() > MAX_ID_BYTES).any():
-            raise value_error(ids, long, f"is over the limit of {MAX_ID_BYTES:,} bytes for an id", "Shorten it.")
-        if source.untyped and (rounded := ids.str.contains(_ROUNDED_ID)).any():
-            raise value_error(ids, rounded, "is an id that a spreadsheet has rounded", "Export the column as text.")
+    if ids.dtype == pl.String and ids.estimated_size() > MAX_ID_BYTES:
+        _check_length(ids, MAX_ID_BYTES)
     return ids
 
 
@@ -85,7 +90,8 @@ def _is_single(value: object) -> bool:
     return isinstance(value, str) or not hasattr(value, "__len__")
 
 
-def _paths(root: Path) -> list[Path]:
+def table_paths(root: Path) -> list[Path]:
+    """The files that a path stands for: itself, those in a folder, or those that match a glob."""
     if os.path.exists(root) and not root.is_dir():  # noqa: PTH110 (pathlib raises for a name that is too long)
         return [root]
     pattern = f"{glob.escape(str(root))}/**" if os.path.isdir(root) else str(root)  # noqa: PTH112
@@ -114,10 +120,13 @@ def _checked(frame: pl.DataFrame) -> pl.DataFrame:
     check_width(frame.width)
     for column in frame.get_columns():
         if column.dtype == pl.String and column.estimated_size() > MAX_FIELD_BYTES:
-            long = column.str.len_bytes() > MAX_FIELD_BYTES
-            if long.any():
-                raise value_error(column, long, f"is over the limit of {MAX_FIELD_BYTES:,} bytes", "Shorten it.")
+            _check_length(column, MAX_FIELD_BYTES)
     return frame
+
+
+def _check_length(text: pl.Series, limit: int) -> None:
+    if (long := text.str.len_bytes() > limit).any():
+        raise value_error(text, long, f"is over the limit of {limit:,} bytes", "Shorten it.")
 
 
 def _join(parts: Sequence[Source], name: str) -> Source:
