@@ -37,6 +37,10 @@ def test_a_purchase_outweighs_a_view(weights):
     assert view == other_view == 1 < purchase
 
 
+def test_event_types_can_be_codes():
+    assert likes({"event_weights": {"1": 1, "-1": -1}}, event=[1, -1]) == [True, False]
+
+
 def test_repeats_saturate():
     once, five, five_hundred = strengths(item=[1] + [2] * 5 + [3] * 500)
     assert once == 1 < five < five_hundred < min(2 * five, MAX_STRENGTH)

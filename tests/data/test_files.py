@@ -241,6 +241,8 @@ def test_a_broken_file_gets_a_message(file, text, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"gone\.csv: There is no such file"):
         read_table(tmp_path / "gone.csv")
+    with pytest.raises(InputError, match="path is empty"):
+        read_table("")
 
 
 def test_files_that_unpack_past_the_limit_are_refused(file, monkeypatch):

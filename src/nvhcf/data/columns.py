@@ -37,8 +37,10 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What is left of a name without its letter case, spaces and punctuation."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
-    return "".join(char for char in folded if unicodedata.category(char)[0] in "LMN") or folded.strip()
+    folded = unicodedata.normalize("NFKC", name).casefold().strip()
+    if not any(map(str.isalpha, folded)):  # -1 is not 1
+        return folded
+    return "".join(char for char in folded if unicodedata.category(char)[0] in "LMN")
 
 
 def named(columns: Iterable[str], name: str) -> str | None:

@@ -62,7 +62,7 @@ def to_series(values: Any, name: str = "") -> pl.Series:
     if frame_kind(values) == "pandas":
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
             return pl.Series(name, values.to_numpy(), nan_to_null=True)
-        if values.dtype != object and find_spec("pyarrow"):
+        if values.dtype != object and values.dtype.kind != "c" and find_spec("pyarrow"):
             return pl.Series(name, values)
         values = values.to_numpy(dtype=object, na_value=None)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):

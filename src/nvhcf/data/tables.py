@@ -44,6 +44,8 @@ def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame
 def read_source(table: Table, hints: Hints, label: str) -> Source:
     """Read one table, or several parts with the same columns. `label` is what messages call a frame."""
     if isinstance(table, str | os.PathLike):
+        if not os.fspath(table):
+            raise InputError(f"{label}: The path is empty. Name a file, a folder or a glob.")
         root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
         return _join([_read_part(path, root, hints) for path in table_paths(root)], os.fspath(table))
     if len(parts := several(table)) > 1 or parts[0] is not table:
