@@ -111,6 +111,12 @@ def as_ids(values: Any) -> pl.Series:
     return ids.replace("", None) if ids.dtype == pl.String and (ids == "").any() else ids
 
 
+def id_key(id_: int | str) -> str:
+    """The one text that all spellings of an id share."""
+    match = _match_whole(text := str(id_))
+    return match[1] if match else unicodedata.normalize("NFC", text)
+
+
 def integers_if_all(ids: pl.Series) -> pl.Series:
     """Text ids as Int64, if every one of them is an integer."""
     if ids.dtype != pl.String or not all(_match_whole(id_) for id_ in ids.head(8).to_list() if id_):

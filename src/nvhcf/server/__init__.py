@@ -1,0 +1,1 @@
+"""The HTTP server, and the journal that keeps its writes."""

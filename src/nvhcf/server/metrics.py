@@ -1,0 +1,46 @@
+"""What Prometheus can read."""
+
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
+_METHODS = "GET", "POST", "PUT", "DELETE"
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = own = CollectorRegistry()
+        ProcessCollector(registry=own)
+        self.requests = Histogram(
+            "nvhcf_request_seconds", "Time to answer.", ["method", "route", "status"], buckets=_SECONDS, registry=own
+        )
+        self.batches = Histogram(
+            "nvhcf_batch_requests", "Requests for lists served together.", buckets=[1, 4, 16, 64], registry=own
+        )
+        self.lists = Counter("nvhcf_lists", "Lists, by what was known of the user.", ["source"], registry=own)
+        self.events = Counter("nvhcf_events", "Posted events.", ["outcome"], registry=own)
+        self.swaps = Counter("nvhcf_model_swaps", "Changes of the model file.", ["outcome"], registry=own)
+        self.members = Gauge("nvhcf_members", "Users and items in the live model.", ["side"], registry=own)
+
+
+class Timing:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._requests = app, metrics.requests
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, status = time.perf_counter(), 500
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting_status)
+        finally:
+            if scope["type"] == "http":  # labels come from closed sets: never an id, nor a stranger's path
+                method = scope["method"] if scope["method"] in _METHODS else "other"
+                route = getattr(scope.get("route"), "path_format", "other")
+                self._requests.labels(method, route, status).observe(time.perf_counter() - started)
