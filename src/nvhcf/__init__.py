@@ -1,1 +1,21 @@
 """Neural Variational Hybrid Collaborative Filtering."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from nvhcf.errors import DataWarning, InputError, ModelFileError, NotFittedError, NVHCFError
+
+if TYPE_CHECKING:
+    from nvhcf.model.recommender import NVHCF
+    from nvhcf.settings import Settings
+
+__all__ = ["NVHCF", "DataWarning", "InputError", "ModelFileError", "NVHCFError", "NotFittedError", "Settings"]
+
+# Imported at first use, so that `nvhcf --help` does not wait for the numerical libraries.
+_LAZY = {"NVHCF": "nvhcf.model.recommender", "Settings": "nvhcf.settings"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'nvhcf' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

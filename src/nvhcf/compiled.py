@@ -20,3 +20,8 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     except RuntimeError:  # a read-only install without a home folder compiles in each process
         pass
     return cast(Callable[P, R], compiled)
+
+
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A piece of a kernel that is copied into its callers, so that their loops can still use SIMD."""
+    return cast(Callable[P, R], numba.njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function))

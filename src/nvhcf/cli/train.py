@@ -20,7 +20,6 @@ def train(
     dim: Annotated[int | None, Option(help="The length of user and item vectors.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data. Without it, training stops by itself.")] = None,
     threads: Threads = None,
-    device: Annotated[str, Option(help="The PyTorch device to train on.")] = "cpu",
 ) -> None:
     """Train a model on an event log and any feature tables."""
     started = time.perf_counter()
@@ -31,7 +30,7 @@ def train(
 
     from nvhcf import NVHCF  # only now, so that a mistake in the data is reported without waiting for PyTorch
 
-    model = (NVHCF.paper if paper else NVHCF)(settings, threads=threads, device=device).fit(dataset)
+    model = (NVHCF.paper if paper else NVHCF)(settings, threads=threads).fit(dataset)
     model.save(out)
     note(model.training.summary())
     note(f"Saved {out} ({out.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")

@@ -30,7 +30,7 @@ def to_frame(columns: Mapping[str, NDArray[Any] | pl.Series], kind: FrameKind) -
         import pandas as pd
 
         return pd.DataFrame({name: _to_numpy(values) for name, values in columns.items()})
-    frame = pl.DataFrame(columns)
+    frame = pl.DataFrame([pl.Series(name, values) for name, values in columns.items()])  # quicker than from a dict
     return frame.to_arrow() if kind == "arrow" else frame
 
 

@@ -33,6 +33,7 @@ class IdMap:
     def __init__(self, series: pl.Series) -> None:
         self._series = series
         self._positions: dict[Any, int] | None = None
+        self._values: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self._series)
@@ -45,6 +46,12 @@ class IdMap:
 
     def take(self, indices: NDArray[np.integer[Any]] | Sequence[int]) -> pl.Series:
         return self.series[np.asarray(indices, dtype=np.uint32)]
+
+    def column(self, indices: NDArray[np.integer[Any]]) -> NDArray[Any] | pl.Series:
+        """`take` for a column of a result, in whichever form is quickest to make."""
+        if self._values is None and self._series.dtype.is_integer():
+            self._values = self.series.to_numpy()
+        return self.take(indices) if self._values is None else self._values[indices]
 
     def lookup(self, ids: Any) -> Indices:
         """The row of each id, or -1 for an unknown one."""
@@ -69,7 +76,7 @@ class IdMap:
                 common = pl.Int64 if new.dtype.is_integer() and _fits(self._series, pl.Int64) else pl.String
                 self._series, self._positions, new = self._series.cast(common), None, new.cast(common)
             self._index().update(zip(_keys(new).to_list(), range(len(self), len(self) + len(new)), strict=True))
-            self._series = self._series.clone().append(new)
+            self._series, self._values = self._series.clone().append(new), None
             rows[unknown] = self.lookup(unseen)
         return rows
 

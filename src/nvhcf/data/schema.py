@@ -36,6 +36,7 @@ class FeatureRows:
     ids: pl.Series
     table: pl.DataFrame
     matrix: csr_array
+    absent: tuple[str, ...] = ()  # stored columns that the caller's table did not have
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ class Schema:
             frame = pl.DataFrame(list({new: frame[old].alias(new) for old, new in names.items() if new}.values()))
         with blaming(tables[0].source.name):
             typed = encoder.typed(frame if frame.width else pl.DataFrame({"": ids}))
-            return FeatureRows(ids, typed, encoder.transform(typed, len(ids)))
+            absent = tuple(name for name in typed.columns if name not in frame.columns)
+            return FeatureRows(ids, typed, encoder.transform(typed, len(ids)), absent)
 
     def to_dict(self) -> dict[str, Any]:
         return {

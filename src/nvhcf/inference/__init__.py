@@ -1,0 +1,1 @@
+"""From events and features to posteriors and scores, under trained networks."""

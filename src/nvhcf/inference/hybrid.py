@@ -1,0 +1,154 @@
+"""The default model's scores: a dot product of gated posterior means, plus three sparse neighbour terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.inference.evidence import Evidence, Histories
+from nvhcf.inference.gates import Gates
+from nvhcf.inference.scorer import Arrays, Scorer, Scores, under, within
+from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
+from nvhcf.inference.spread import dot_variance
+from nvhcf.ranking.dot import DotScores, ItemVectors
+from nvhcf.ranking.rows import Rows, TwoWay, grown, scaled
+from nvhcf.ranking.terms import Term
+from nvhcf.settings import Settings
+from nvhcf.workers import Workers
+
+if TYPE_CHECKING:
+    from nvhcf.inference.reader import Reader
+
+GRAPHS = ("likes", "features")
+_LINKS = (*GRAPHS, "peers")
+_USERS_A_BLOCK = 65_536
+
+
+@dataclass(frozen=True)
+class HybridProfiles:
+    """Row `rows[n]` of each table is user n's."""
+
+    rows: Ints
+    vectors: Floats
+    scale: Array
+    links: dict[str, Rows]  # the weights of the user's history in each item graph, and of the user's "peers"
+
+
+class HybridScorer(Scorer[HybridProfiles]):
+    def __init__(self, settings: Settings, evidence: Evidence, arrays: Mapping[str, Array], workers: Workers) -> None:
+        super().__init__(settings, evidence, arrays, workers)
+        self.gates = Gates(**within("gates", arrays))
+        self.tables = within("tables", arrays)
+        self.links = {name: Rows(**within(f"links.{name}", arrays)) for name in _LINKS}
+        self.graphs = {name: TwoWay(Rows(**within(f"graphs.{name}", arrays)), evidence.n_items) for name in GRAPHS}
+
+    @classmethod
+    def untouched(
+        cls, settings: Settings, evidence: Evidence, weights: Arrays, tables: Arrays, workers: Workers
+    ) -> "HybridScorer":
+        """Trained networks under which nobody is inferred yet."""
+        width = settings.dim + len(LEVELS) + 1
+        arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
+        for side in ("user", "item"):
+            arrays[f"tables.{side}_vector"] = np.zeros((0, width), np.float32)
+            arrays[f"tables.{side}_scale"] = np.zeros((0, settings.dim), np.float16)
+        for name in [f"links.{name}" for name in _LINKS] + [f"graphs.{name}" for name in GRAPHS]:
+            arrays |= under(name, Rows.empty().arrays())
+        scorer = cls(settings, evidence, arrays, workers)
+        scorer._grow()
+        return scorer
+
+    @cached_property
+    def reader(self) -> "Reader":
+        from nvhcf.inference.reader import Reader  # known users are served without the second that PyTorch takes
+
+        return Reader(self.settings, self.evidence, self.weights, self.tables, self.workers)
+
+    @cached_property
+    def _item_vectors(self) -> ItemVectors:
+        return ItemVectors(self.tables["item_vector"], verbatim=len(LEVELS) + 1)
+
+    def refresh(self, users: Ints, items: Ints) -> None:
+        self._grow()
+        if len(items):
+            self.reader.anchor(items)
+        for start in range(0, len(users), _USERS_A_BLOCK):
+            block = users[start : start + _USERS_A_BLOCK]
+            self.put_users(block, self.reader.users(self.evidence.histories(block)))
+        if len(items):
+            self.put_items(self.reader.items(items))
+
+    def put_users(self, rows: Ints, signals: UserSignals) -> None:
+        profiles = self.profiles(signals)
+        self.tables["taste"][rows] = signals.tastes["history"]
+        self.tables["user_vector"][rows], self.tables["user_scale"][rows] = profiles.vectors, profiles.scale
+        for name, links in profiles.links.items():
+            self.links[name].assign(rows, **links.arrays())
+
+    def put_items(self, signals: ItemSignals) -> None:
+        gates = self.gates.of_items(signals.count, signals.trained)
+        latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
+        own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
+        self.tables["item_vector"][signals.rows] = np.column_stack([latent, signals.levels, own])
+        self.tables["item_scale"][signals.rows] = signals.scale * np.abs(gates["shift"])[:, None]
+        if "_item_vectors" in vars(self):
+            self._item_vectors.refresh(self.tables["item_vector"], signals.rows)
+        for name, graph in self.graphs.items():
+            graph.put_columns(signals.rows, scaled(signals.peers[name], gates[f"by_{name}"]))
+
+    def profiles(self, signals: UserSignals) -> HybridProfiles:
+        gates, count = self.gates.of_users(signals.count), len(signals.count)
+        latent = sum(gates[name][:, None] * tastes for name, tastes in signals.tastes.items())
+        vectors = np.column_stack([latent, *(gates[name] for name in LEVELS), np.ones(count, np.float32)])
+        history, links = signals.histories["history"], {}
+        for graph in GRAPHS:
+            weights = (
+                row.data * np.repeat(gates[f"{name}_by_{graph}"], signals.count)
+                for name, row in signals.histories.items()
+            )
+            links[graph] = Rows(history.indptr, history.indices, sum(weights))
+        first, *rest = (scaled(peers, gates[f"peers_by_{name}"]) for name, peers in signals.peers.items())
+        links["peers"] = Rows.of(sum(rest, first))
+        scale = (signals.scale * np.abs(gates["history"])[:, None]).astype(np.float16)
+        return HybridProfiles(np.arange(count), vectors, scale, links)
+
+    def stored(self, rows: Ints) -> HybridProfiles:
+        return HybridProfiles(rows, self.tables["user_vector"], self.tables["user_scale"], self.links)
+
+    def inferred(self, histories: Histories) -> HybridProfiles:
+        return self.profiles(self.reader.users(histories))
+
+    def scores(self, profiles: HybridProfiles) -> Scores:
+        reach = {name: graph.rows for name, graph in self.graphs.items()} | {"peers": self.evidence.likes.rows}
+        terms = [Term(profiles.rows, profiles.links[name], reach[name]) for name in _LINKS]
+        return Scores(DotScores(profiles.vectors[profiles.rows], self._item_vectors), terms)
+
+    def score_std(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
+        dim = self.settings.dim
+        user, item = (
+            (profiles.vectors[:, :dim], profiles.scale),
+            (self.tables["item_vector"][:, :dim], self.tables["item_scale"]),
+        )
+        return np.sqrt(dot_variance(user, profiles.rows[users], item, items))
+
+    def arrays(self) -> Arrays:
+        arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)
+        for name, links in self.links.items():
+            arrays |= under(f"links.{name}", links.arrays())
+        for name, graph in self.graphs.items():
+            arrays |= under(f"graphs.{name}", graph.rows.arrays())
+        return arrays
+
+    def _grow(self) -> None:
+        users, items = self.evidence.n_users, self.evidence.n_items
+        for name in ("taste", "user_vector", "user_scale"):
+            self.tables[name] = grown(self.tables[name], users)
+        for name in ("anchor", "offset", "item_vector", "item_scale"):
+            self.tables[name] = grown(self.tables[name], items)
+        for links in self.links.values():
+            links.grow(users)
+        for graph in self.graphs.values():
+            graph.grow(items, items)

@@ -1,0 +1,145 @@
+"""Runs the default model's networks and neighbour regressions on the evidence."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.inference.evidence import LATELY, Evidence, Histories
+from nvhcf.inference.signals import CLUES, ItemSignals, UserSignals
+from nvhcf.knobs import K
+from nvhcf.networks.gaussian import Gaussian
+from nvhcf.networks.hybrid import HybridNetwork
+from nvhcf.networks.layers import restored, sparse_product
+from nvhcf.ranking.neighbours import Space, neighbour_weights
+from nvhcf.ranking.rows import Rows, TwoWay, scaled, unit_rows, with_values
+from nvhcf.settings import Settings
+from nvhcf.workers import Workers
+
+_ITEMS_A_BLOCK = 4096
+
+
+class Reader:
+    """`tables` holds each user's "taste", each item's "anchor" and "offset" from its prior, and the levels' moments."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        evidence: Evidence,
+        weights: Mapping[str, Array],
+        tables: dict[str, Array],
+        workers: Workers,
+    ) -> None:
+        self.settings, self.evidence, self.tables, self.workers = settings, evidence, tables, workers
+        widths = evidence.user_features.width, evidence.item_features.width
+        self.network = restored(HybridNetwork(settings, *widths, len(weights["panel"])), weights)
+
+    @torch.inference_mode()
+    def anchor(self, items: Ints) -> None:
+        prior, _ = self.network.item_prior(self.evidence.item_features.matrix(items))
+        self.tables["anchor"][items] = prior.mean.numpy() + self.tables["offset"][items, :-1]
+
+    @torch.inference_mode()
+    def users(self, users: Histories) -> UserSignals:
+        network, evidence = self.network, self.evidence
+        prior: Gaussian = network.user.prior(users.features)
+        count, anchors = np.diff(users.likes.indptr), torch.from_numpy(self.tables["anchor"])
+        histories = {"history": unit_rows(users.likes)}
+        if users.recent is not None:
+            histories["recent"] = unit_rows(users.recent)
+        posteriors = {name: network.user_posterior(row, anchors, prior.log_scale) for name, row in histories.items()}
+        tastes = {name: (q.mean - network.centre).numpy() * (count > 0)[:, None] for name, q in posteriors.items()}
+
+        trained, k = evidence.at_fit.users, int(self.settings.neighbours * K("uk", 0.5))
+        by_likes = _likes_space(evidence.likes.rows, evidence.likes.columns, trained, evidence.item_weight)
+        peers = {"likes": neighbour_weights(users.likes, users.rows, by_likes, k, self.workers)}
+        if self.settings.user_prior:
+            by_features = _feature_space(evidence.user_features, trained, K("ul2", 2))
+            peers["features"] = neighbour_weights(users.features, users.rows, by_features, k, self.workers)
+        scale = posteriors["history"].log_scale.exp().numpy()
+        return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, scale, histories, peers)
+
+    def items(self, rows: Ints) -> ItemSignals:
+        evidence, at_fit = self.evidence, self.evidence.at_fit
+        audiences, features = evidence.audiences(rows), evidence.item_features.matrix(rows)
+        count, trained, k = np.diff(audiences.indptr), at_fit.items[rows], self.settings.neighbours
+
+        by_likes = _likes_space(evidence.likes.columns, evidence.likes.rows, at_fit.items, evidence.user_weight)
+        by_features = _feature_space(evidence.item_features, at_fit.items, K("il2", 1.2))
+        alike = neighbour_weights(features, rows, by_features, k * self.settings.item_prior, self.workers)
+        peers = {
+            "likes": neighbour_weights(audiences, rows, by_likes, k, self.workers),
+            # Having liked a bestseller says little about a liking for things that resemble it.
+            "features": with_values(alike, alike.data * (at_fit.likes[alike.indices] + 2) ** -K("hp", 0.3)),
+        }
+
+        blocks = [slice(start, start + _ITEMS_A_BLOCK) for start in range(0, max(len(rows), 1), _ITEMS_A_BLOCK)]
+        parts = [self._posteriors(rows[block], audiences[block], features[block]) for block in blocks]
+        read = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        (base_mean, base_std), (likes_mean, likes_std) = self.tables["moments"]
+        read["prior_reach"] -= likes_mean
+        read |= {
+            "offset": np.ones(len(rows)),
+            "log_likes": np.log1p(count),
+            "predicted_likes": features @ self.tables["popularity_weights"],
+            "peer_likes": np.log1p(alike @ at_fit.likes) - likes_mean,
+        }
+        base = read["appeal"] + read["prior_bias"] + self.tables["offset"][rows, -1] - base_mean
+        # A new item's few likes are no measure of its popularity, so its base stands in.
+        popularity = np.where(trained, np.log1p(count) - likes_mean, base * likes_std / base_std)
+        lately = at_fit.likes_lately[rows] + np.maximum(count - at_fit.likes[rows], 0)
+        trend = np.log((lately + 1) / (LATELY * count + 1)) * (trained & at_fit.timed)
+        return ItemSignals(
+            rows,
+            count,
+            trained,
+            {"anchor": self.tables["anchor"][rows], "shift": read["shift"]},
+            read["scale"],
+            np.stack([base, popularity, trend], axis=1, dtype=np.float32),
+            np.stack([read[name] for name in CLUES], axis=1, dtype=np.float32),
+            peers,
+        )
+
+    @torch.inference_mode()
+    def _posteriors(self, rows: Ints, audiences: csr_array, features: csr_array) -> dict[str, Floats]:
+        network, at_fit = self.network, self.evidence.at_fit
+        prior, bias = network.item_prior(features)
+        count = torch.from_numpy(audiences.indptr).diff().float()
+        anchor = torch.from_numpy(self.tables["anchor"][rows])
+        scale = network.item.posterior(torch.zeros_like(anchor), count, prior).log_scale.exp()
+
+        # The fit has used the earlier likes already, so an item moves by the share that came after it.
+        later = (1 - torch.from_numpy(at_fit.likes[rows]) / count.clamp(min=1)).clamp(min=0) * (count > 0)
+        shift, moved = torch.zeros_like(anchor), later.nonzero()[:, 0]
+        if len(moved):
+            audience = mean_audience(audiences[moved.numpy()], self.tables["taste"]) + network.centre
+            start = Gaussian(anchor[moved], prior.log_scale[moved])
+            guess = network.item_posterior(audience, count[moved], start).mean
+            shift[moved] = later[moved, None] * (network.refine(guess, audience, count[moved], start) - start.mean)
+
+        new, reach = torch.from_numpy(~at_fit.items[rows]), torch.zeros(2, len(rows))
+        reach[:, new] = network.log_reach(torch.stack([anchor[new], (anchor + shift)[new]]))
+        read = {
+            "shift": shift,
+            "scale": scale,
+            "prior_bias": bias,
+            "prior_reach": reach[0],
+            "gained_reach": reach[1] - reach[0],
+            "appeal": (anchor + shift) @ network.centre,
+        }
+        return {name: tensor.numpy() for name, tensor in read.items()}
+
+
+def mean_audience(audiences: csr_array, tastes: Floats) -> torch.Tensor:
+    shares = scaled(audiences, 1 / np.maximum(audiences.sum(axis=1), 1e-30))
+    return sparse_product(shares, torch.from_numpy(tastes))
+
+
+def _likes_space(rows: Rows, columns: Rows, trained: Flags, column_weight: Floats) -> Space:
+    return Space(rows, columns, trained, column_weight, ridge=K("cl2", 30), relative_ridge=K("crel", 1))
+
+
+def _feature_space(features: TwoWay, trained: Flags, ridge: float) -> Space:
+    return Space(features.rows, features.columns, trained, np.ones(features.width, np.float32), ridge, relative_ridge=0)

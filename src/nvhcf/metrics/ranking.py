@@ -1,0 +1,30 @@
+"""Ranking metrics, one value for each user."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Flags, Ints
+
+
+def hits(lists: Ints, truth: csr_array) -> Flags:
+    """Whether each item of `lists` (users x k, -1 for an empty slot) is in its user's row of `truth`."""
+    users, items = truth.nonzero()
+    width = np.int64(truth.shape[1])
+    found: Flags = np.isin(np.arange(len(lists))[:, None] * width + lists, users * width + items) & (lists >= 0)
+    return found
+
+
+def ideal_gain(relevant: Ints, k: int) -> NDArray[np.float64]:
+    """The DCG of a perfect list of k, for users with so many relevant items. Without any it is 1, to divide by."""
+    gains: NDArray[np.float64] = _discounts(k).cumsum()[np.clip(relevant, 1, k) - 1]
+    return gains
+
+
+def ndcg(lists: Ints, truth: csr_array) -> NDArray[np.float64]:
+    k = lists.shape[1]
+    return hits(lists, truth) @ _discounts(k) / ideal_gain(np.diff(truth.indptr), k)
+
+
+def _discounts(k: int) -> NDArray[np.float64]:
+    return 1 / np.log2(np.arange(2.0, k + 2))

@@ -1,0 +1,1 @@
+"""The public class, its live state and its file."""

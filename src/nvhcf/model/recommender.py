@@ -1,0 +1,210 @@
+"""The public class."""
+
+import time
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from threading import RLock
+from typing import Any, Self
+
+import polars as pl
+
+from nvhcf.data.dataset import Dataset, read_dataset
+from nvhcf.data.frames import to_frame
+from nvhcf.data.report import DataReport
+from nvhcf.data.tables import Table
+from nvhcf.errors import InputError, NotFittedError
+from nvhcf.inference.evidence import Likes
+from nvhcf.model.archive import read_archive, write_archive
+from nvhcf.model.request import Audience, Request, predict
+from nvhcf.model.state import State, evidence_in
+from nvhcf.model.storage import packed, unpacked
+from nvhcf.settings import Settings
+from nvhcf.training.record import TrainingRecord
+from nvhcf.workers import Workers
+
+
+class NVHCF:
+    """A hybrid recommender for known and new users and items.
+
+    Keyword arguments other than `threads` and `progress` are fields of `Settings`. A model may be shared between
+    threads: its calls take turns.
+    """
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+        **values: Any,
+    ) -> None:
+        if not isinstance(settings, Settings | None):
+            raise InputError(f"Give a Settings object, or settings by name as in NVHCF(seed=0), not {settings!r}.")
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
+        self.settings = Settings(**(settings.model_dump(exclude_unset=True) if settings else {}) | values)
+        self._workers, self._progress, self._lock = Workers(threads), progress, RLock()
+        self._fitted: State | None = None
+
+    @classmethod
+    def paper(cls, settings: Settings | None = None, **values: Any) -> Self:
+        """The model as Xiao, Liang, Shen and Meng describe it."""
+        return cls(settings, **values | {"architecture": "paper"})
+
+    def fit(self, interactions: Table | Dataset, user_features: Table = None, item_features: Table = None) -> Self:
+        """Train afresh, until the hold-out says to stop. The result has learned from every event."""
+        started = time.perf_counter()
+        if isinstance(interactions, Dataset):
+            data = interactions
+        else:
+            data = read_dataset(interactions, user_features, item_features, self.settings)
+        from nvhcf.model.progress import progress_bar
+        from nvhcf.training.fitting import fit_scorer  # only training needs PyTorch's optimisers
+
+        likes = Likes.of(data.feedback)
+        with progress_bar(self._progress) as progress:
+            scorer, rounds = fit_scorer(self.settings, evidence_in(data, likes), likes, self._workers, progress)
+        self._fitted = State.of(self.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+        return self
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Table = None,
+        user_features: Table = None,
+        items: Any = None,
+        exclude: Any = None,
+        filter_seen: bool = True,
+        details: bool = False,
+    ) -> Any:
+        """The best k items for each user, as a frame of user_id, item_id, rank and score. It changes nothing.
+
+        Args:
+            users: One id or several, known or not. None is every known user.
+            history: Events to count on top of the stored ones. For one user, a list of item ids will do.
+            user_features: Feature rows to use in place of the stored values. For one user, a dict will do.
+            items: Choose only among these ids.
+            exclude: Never these item ids, or never the pairs in this table.
+            filter_seen: Leave out whatever a user has an event with, in the model or in `history`.
+            details: Add score_std, and the source of each list: "history", "features" or "fallback".
+        """
+        with self._lock:
+            state = self._state
+            request = Request(
+                state, Audience(state, users, history, user_features), k, items, exclude, filter_seen, details
+            )
+            parts = [request.lists(part) for part in request.parts()]
+        columns = parts[0] if len(parts) == 1 else pl.concat(map(pl.DataFrame, parts), rechunk=True).to_dict()
+        return to_frame(columns, state.schema.frame_kind)
+
+    def recommend_batches(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Table = None,
+        user_features: Table = None,
+        items: Any = None,
+        exclude: Any = None,
+        filter_seen: bool = True,
+        details: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """`recommend` in bounded memory, as polars frames of whole lists."""
+        with self._lock:
+            state = self._state
+            request = Request(
+                state, Audience(state, users, history, user_features), k, items, exclude, filter_seen, details
+            )
+
+        def batch(part: slice) -> pl.DataFrame:
+            with self._lock:
+                return pl.DataFrame(request.lists(part))
+
+        return map(batch, request.parts())
+
+    def predict(self, pairs: Table) -> Any:
+        """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
+        with self._lock:
+            return to_frame(predict(self._state, pairs), self._state.schema.frame_kind)
+
+    def update(self, interactions: Table = None, user_features: Table = None, item_features: Table = None) -> Self:
+        """Add events, add or change feature rows, and infer the users and items concerned again, without training.
+
+        A column that a table lacks keeps its stored values. If any table is refused, nothing changes.
+        """
+        with self._lock:
+            schema = self._state.schema
+            self._state.update(
+                None if interactions is None else schema.read_events(interactions),
+                None if user_features is None else schema.read_features(user_features, "user"),
+                None if item_features is None else schema.read_features(item_features, "item"),
+            )
+        return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file with all that serving needs. An earlier file is replaced only once the new one is whole."""
+        with self._lock:
+            write_archive(Path(path), packed(self._state))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, threads: int | None = None) -> Self:
+        model = cls(threads=threads)
+        model._fitted = unpacked(read_archive(Path(path)), model._workers)
+        model.settings = model._fitted.settings
+        return model
+
+    @property
+    def user_ids(self) -> pl.Series:
+        return self._state.users.ids.series.clone()
+
+    @property
+    def item_ids(self) -> pl.Series:
+        return self._state.items.ids.series.clone()
+
+    @property
+    def user_table(self) -> pl.DataFrame:
+        with self._lock:
+            return self._state.users.table()
+
+    @property
+    def item_table(self) -> pl.DataFrame:
+        with self._lock:
+            return self._state.items.table()
+
+    @property
+    def data_report(self) -> DataReport:
+        """How the tables given to `fit` were understood. Print it."""
+        return self._state.report
+
+    @property
+    def training(self) -> TrainingRecord:
+        return self._state.training
+
+    def __repr__(self) -> str:
+        state = self._fitted
+        size = f"{len(state.users.ids):,} users, {len(state.items.ids):,} items" if state else "not fitted"
+        return f"<NVHCF, {self.settings.architecture} architecture, {size}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For `copy.deepcopy` and process pools."""
+        with self._lock:
+            arrays = self._fitted and {name: array.copy() for name, array in packed(self._fitted).items()}
+        return {
+            "settings": self.settings,
+            "threads": self._workers.threads,
+            "progress": self._progress,
+            "arrays": arrays,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        NVHCF.__init__(self, state["settings"], threads=state["threads"], progress=state["progress"])
+        self._fitted = state["arrays"] and unpacked(state["arrays"], self._workers)
+
+    @property
+    def _state(self) -> State:
+        if self._fitted is None:
+            raise NotFittedError("This model is not trained yet. Call fit(...), or NVHCF.load(path).")
+        return self._fitted

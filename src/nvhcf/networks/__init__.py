@@ -1,0 +1,1 @@
+"""Tensors only: priors, inference networks, decoders, interaction heads and the objectives."""

@@ -1,0 +1,1 @@
+"""Arrays only: sparse rows, neighbours and top-k."""

@@ -1,0 +1,168 @@
+"""Sparse matrices and arrays in which a change costs what it touches."""
+
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Array, Floats, Ints
+
+Parts = tuple[Array, Array, Array, Array]  # start, stop, index, value: how compiled loops see `Rows`
+
+
+def grown(array: Array, length: int) -> Array:
+    """`array` with zero rows added up to `length`. Room is reserved behind it, so that growing is cheap on average."""
+    if length <= len(array):
+        return array
+    room = array.base
+    is_prefix = isinstance(room, np.ndarray) and room.strides == array.strides and room.ctypes.data == array.ctypes.data
+    if not (isinstance(room, np.ndarray) and is_prefix and len(room) >= length):
+        room = np.zeros((length + length // 4 + 16, *array.shape[1:]), array.dtype)
+        room[: len(array)] = array
+    room[len(array) : length] = 0
+    return room[:length]
+
+
+def row_of_each_entry(matrix: csr_array) -> Ints:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def with_values(matrix: csr_array, values: Array) -> csr_array:
+    return csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def kept(matrix: csr_array, keep: Array) -> csr_array:
+    """The entries for which `keep` is true."""
+    indptr = np.concatenate([[0], keep.cumsum()])[matrix.indptr].astype(matrix.indptr.dtype)
+    return csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
+
+
+def scaled(matrix: csr_array, factors: Array) -> csr_array:
+    """Each row times its factor."""
+    return with_values(matrix, matrix.data * np.repeat(factors, np.diff(matrix.indptr)))
+
+
+def unit_rows(matrix: csr_array) -> csr_array:
+    rows = row_of_each_entry(matrix)
+    squares = np.bincount(rows, np.square(matrix.data, dtype=np.float64), matrix.shape[0])
+    return with_values(matrix, matrix.data / np.sqrt(np.maximum(squares, 1e-30))[rows])
+
+
+class Rows:
+    """Like CSR, but each row has its own start and stop. A replaced row moves to the end of the pool."""
+
+    def __init__(self, indptr: Ints, index: Ints, value: Array) -> None:
+        self.start, self.stop = indptr[:-1].astype(np.int64), indptr[1:].astype(np.int64)
+        self.index, self.value = index.astype(np.int32, copy=False), value
+        self._dead = 0
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> Self:
+        return cls(matrix.indptr, matrix.indices, matrix.data)
+
+    @classmethod
+    def empty(cls, rows: int = 0) -> Self:
+        return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    @property
+    def parts(self) -> Parts:
+        return self.start, self.stop, self.index, self.value
+
+    def lengths(self, rows: Ints | slice = slice(None)) -> Ints:
+        return self.stop[rows] - self.start[rows]
+
+    def select(self, rows: Ints | slice = slice(None)) -> tuple[Ints, Ints, Array]:
+        """The CSR arrays of some rows."""
+        lengths = self.lengths(rows)
+        indptr = np.concatenate([[0], lengths.cumsum()])
+        entries = np.repeat(self.start[rows] - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return indptr, self.index[entries], self.value[entries]
+
+    def arrays(self) -> dict[str, Array]:
+        """The constructor's arguments."""
+        return dict(zip(("indptr", "index", "value"), self.select(), strict=True))
+
+    def matrix(self, rows: Ints | slice, width: int) -> csr_array:
+        indptr, index, value = self.select(rows)
+        narrow = indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr
+        return csr_array((value, index, narrow), shape=(len(indptr) - 1, width))
+
+    def grow(self, rows: int) -> None:
+        self.start, self.stop = grown(self.start, rows), grown(self.stop, rows)
+
+    def assign(self, rows: Ints, indptr: Ints, index: Ints, value: Array) -> None:
+        end = len(self.index)
+        self._dead += int(self.lengths(rows).sum())
+        self.index, self.value = grown(self.index, end + len(index)), grown(self.value, end + len(index))
+        self.index[end:], self.value[end:] = index, value
+        self.start[rows], self.stop[rows] = indptr[:-1] + np.int64(end), indptr[1:] + np.int64(end)
+        if self._dead > len(self.index) // 2 + len(self):
+            indptr, self.index, self.value = self.select()
+            self.start[:], self.stop[:], self._dead = indptr[:-1], indptr[1:], 0
+
+    def put(self, rows: Ints, matrix: csr_array) -> None:
+        self.assign(rows, matrix.indptr, matrix.indices, matrix.data)
+
+
+class TwoWay:
+    """A matrix that can be read by row and by column, each with sorted indices."""
+
+    def __init__(self, rows: Rows, width: int) -> None:
+        self.rows, self.width = rows, width
+        self._columns: Rows | None = None
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> Self:
+        return cls(Rows.of(matrix), matrix.shape[1])
+
+    @property
+    def columns(self) -> Rows:
+        if self._columns is None:
+            self._columns = Rows.of(self.matrix().T.tocsr())
+        return self._columns
+
+    def matrix(self, rows: Ints | slice = slice(None)) -> csr_array:
+        return self.rows.matrix(rows, self.width)
+
+    def grow(self, rows: int, width: int) -> None:
+        self.rows.grow(rows)
+        self.width = width
+        if self._columns is not None:
+            self._columns.grow(width)
+
+    def put_rows(self, rows: Ints, matrix: csr_array) -> None:
+        """Replace the sorted, distinct `rows`."""
+        if self._columns is not None:
+            _mirror(self.rows, self._columns, rows, matrix)
+        self.rows.put(rows, matrix)
+
+    def put_columns(self, columns: Ints, transposed: csr_array) -> None:
+        _mirror(self.columns, self.rows, columns, transposed)
+        self.columns.put(columns, transposed)
+
+
+def _mirror(own: Rows, other: Rows, rows: Ints, matrix: csr_array) -> None:
+    """Make in `other`, the transpose of `own`, the change that replacing `rows` by `matrix` makes in `own`."""
+    if not len(own.index) and len(rows) == len(own):  # the first filling
+        other.put(np.arange(len(other)), matrix.T.tocsr())
+        return
+    change = abs(own.matrix(rows, len(other)) - matrix)
+    touched = np.unique(change.indices[change.data != 0])
+    if not len(touched):
+        return
+    old = other.matrix(touched, len(own))
+    new = matrix[:, touched].T.tocsr()
+    new = csr_array((new.data, rows[new.indices], new.indptr), shape=old.shape)
+    other.put(touched, kept(old, ~np.isin(old.indices, rows)) + new)
+
+
+def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+    """The dot product of each pair of rows, in pieces that stay in the cache."""
+    products = np.empty(len(left_rows), np.float32)
+    for start in range(0, len(products), 1024):
+        piece = slice(start, start + 1024)
+        np.einsum("nd,nd->n", left[left_rows[piece]], right[right_rows[piece]], out=products[piece])
+    return products

@@ -1,0 +1,92 @@
+"""The sparse part of a score: a product of two sparse matrices, never formed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nvhcf.arrays import Floats, Ints
+from nvhcf.compiled import kernel
+from nvhcf.ranking.rows import Rows
+
+
+class Term(NamedTuple):
+    """Adds `links[users[n]] @ reach` to the scores of user n."""
+
+    users: Ints
+    links: Rows
+    reach: Rows
+
+    def add(self, part: slice, tile: Floats) -> None:
+        """To `tile`, which has a row for each user in `part` and a column for each item."""
+        _add(tile, self.users[part].astype(np.int32, copy=False), *self.links.parts, *self.reach.parts)
+
+    def at(self, indptr: Ints, items: Ints, n_items: int) -> Floats:
+        """The term for user n and each of `items[indptr[n] : indptr[n + 1]]`."""
+        wanted = indptr.astype(np.int64, copy=False), items.astype(np.int32, copy=False)
+        return _at(*wanted, n_items, self.users.astype(np.int32, copy=False), *self.links.parts, *self.reach.parts)
+
+
+class Bar(NamedTuple):
+    """Rules out the items in `barred[rows[n]]` for user n."""
+
+    rows: Ints
+    barred: Rows
+
+    def add(self, part: slice, tile: Floats) -> None:
+        _bar(tile, self.rows[part].astype(np.int32, copy=False), *self.barred.parts[:3])
+
+
+# The arrays of `Rows` come one by one, because numba takes longer to recognise a tuple than these loops take to run.
+@kernel
+def _add(
+    tile: Floats,
+    users: Ints,
+    link_start: Ints,
+    link_stop: Ints,
+    link_row: Ints,
+    link_weight: Floats,
+    start: Ints,
+    stop: Ints,
+    item: Ints,
+    value: Floats,
+) -> None:
+    for n in range(len(users)):
+        scores = tile[n]
+        for link in range(link_start[users[n]], link_stop[users[n]]):
+            row, weight = link_row[link], link_weight[link]
+            for entry in range(
+                np.uint64(start[row]), np.uint64(stop[row])
+            ):  # unsigned, to skip the check for negatives
+                scores[np.uint32(item[entry])] += weight * value[entry]
+
+
+@kernel
+def _at(
+    indptr: Ints,
+    items: Ints,
+    n_items: int,
+    users: Ints,
+    link_start: Ints,
+    link_stop: Ints,
+    link_row: Ints,
+    link_weight: Floats,
+    start: Ints,
+    stop: Ints,
+    item: Ints,
+    value: Floats,
+) -> Floats:
+    sums, result = np.zeros((1, n_items), np.float32), np.empty(len(items), np.float32)
+    for n in range(len(users)):
+        for pair in range(indptr[n], indptr[n + 1]):
+            sums[0, items[pair]] = 0  # the others keep stale sums, which nobody reads
+        _add(sums, users[n : n + 1], link_start, link_stop, link_row, link_weight, start, stop, item, value)
+        for pair in range(indptr[n], indptr[n + 1]):
+            result[pair] = sums[0, items[pair]]
+    return result
+
+
+@kernel
+def _bar(tile: Floats, rows: Ints, start: Ints, stop: Ints, item: Ints) -> None:
+    for n in range(len(rows)):
+        for entry in range(start[rows[n]], stop[rows[n]]):
+            tile[n, item[entry]] = -np.inf

@@ -1,0 +1,1 @@
+"""Hold-outs, batches, the loop and its stopping rule."""

@@ -1,0 +1,91 @@
+"""An inner split of the training data, with the three things that a model meets later: events, users and items."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Flags, Ints
+from nvhcf.inference.evidence import Likes
+from nvhcf.knobs import K
+from nvhcf.ranking.rows import row_of_each_entry
+
+_MOST_USERS = 3000
+_MOST_ITEMS = 3000
+_MOST_LATEST = 5
+_FEWEST_LIKES = 300
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """All four parts have the shape of the whole."""
+
+    train: Likes
+    later: Likes  # of trained users and items
+    of_new_users: Likes
+    of_new_items: Likes
+    new_items: Ints
+    lately: float  # when the newest likes begin
+
+    @property
+    def later_share(self) -> float:
+        return float(self.later.matrix.nnz / (self.later.matrix.nnz + self.train.matrix.nnz))
+
+
+def hold_out(likes: Likes, random: np.random.Generator) -> Holdout | None:
+    """None where there are too few likes to learn anything from a part of them."""
+    matrix = likes.matrix
+    if matrix.nnz < _FEWEST_LIKES:
+        return None
+    user, item = row_of_each_entry(matrix), matrix.indices
+    new_user = _chosen(np.diff(matrix.indptr) > 0, K("fu", 0.15), _MOST_USERS, random)
+    new_item = _chosen(np.bincount(item, minlength=matrix.shape[1]) > 0, K("fi", 0.15), _MOST_ITEMS, random)
+
+    old = ~new_user[user] & ~new_item[item]
+    later = np.zeros_like(old)
+    later[old] = _latest_or_random(likes.only(old), random)
+    train = likes.only(old & ~later)
+    if not train.matrix.nnz:
+        return None
+    trained_user = (np.diff(train.matrix.indptr) > 0)[user]
+    trained_item = (np.bincount(train.matrix.indices, minlength=matrix.shape[1]) > 0)[item]
+    return Holdout(
+        train,
+        likes.only(later & trained_user & trained_item),
+        likes.only(new_user[user] & trained_item),
+        likes.only(new_item[item] & trained_user),
+        np.flatnonzero(new_item),
+        float(likes.time[likes.lately()].min(initial=np.inf)),
+    )
+
+
+def positions(likes: Likes, random: np.random.Generator) -> Ints:
+    """The place of each like among its user's, oldest first. Chance orders those that time does not."""
+    matrix = likes.matrix
+    user = row_of_each_entry(matrix)
+    order = np.lexsort((random.random(matrix.nnz), np.nan_to_num(likes.time, nan=-np.inf), user))
+    places = np.empty(matrix.nnz, np.int64)
+    places[order] = np.arange(matrix.nnz) - matrix.indptr[user]
+    return places
+
+
+def some_rows(matrix: csr_array, most: int, random: np.random.Generator) -> Ints:
+    """At most `most` of the rows that have entries, sorted."""
+    return np.flatnonzero(_chosen(np.diff(matrix.indptr) > 0, 1, most, random))
+
+
+def _chosen(among: Flags, share: float, most: int, random: np.random.Generator) -> Flags:
+    chosen = np.zeros_like(among)
+    chosen[random.choice(np.flatnonzero(among), min(int(share * among.sum()), most), replace=False)] = True
+    return chosen
+
+
+def _latest_or_random(likes: Likes, random: np.random.Generator) -> Flags:
+    counts = np.diff(likes.matrix.indptr)
+    asked = _chosen(counts > 1, 1, 2 * _MOST_USERS, random)
+    hidden = np.minimum(random.binomial(counts, K("fe", 0.15)), _MOST_LATEST if likes.timed else counts)
+    shown = np.repeat(np.maximum(counts - hidden, 1), counts)
+    concerned = np.repeat(asked, counts)
+    later = np.zeros(likes.matrix.nnz, np.bool_)
+    later[concerned] = positions(likes.only(concerned), random) >= shown[concerned]
+    return later

@@ -1,0 +1,35 @@
+"""What happened in training."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Round(NamedTuple):
+    epoch: float
+    loss: float
+    validation: float | None  # the scout's loss on the hold-out; None where the data are too few for one
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    rounds: list[Round]
+    seconds: float
+
+    @property
+    def curves(self) -> pl.DataFrame:
+        return pl.DataFrame(self.rounds, schema=dict.fromkeys(Round._fields, pl.Float64), orient="row")
+
+    def summary(self) -> str:
+        lines = [f"Trained for {self.rounds[-1].epoch:.0f} epochs in {self.seconds:.1f} s."]
+        for name in ("loss", "validation"):
+            if values := self.curves[name].drop_nulls().to_list():
+                lines.append(f"  {name:<10}  {values[0]:8.3f} {_sparkline(values)} {values[-1]:.3f}")
+        return "\n".join(lines)
+
+
+def _sparkline(values: list[float], width: int = 40) -> str:
+    low, span = min(values), max(values) - min(values) or 1
+    return "".join("▁▂▃▄▅▆▇█"[round(7 * (value - low) / span)] for value in values[:: -(-len(values) // width)])

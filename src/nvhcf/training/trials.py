@@ -1,0 +1,124 @@
+"""The scout's short lists for the hold-out, with every signal of each candidate kept apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Floats, Ints
+from nvhcf.inference.evidence import Likes
+from nvhcf.inference.hybrid import HybridScorer
+from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
+from nvhcf.knobs import K
+from nvhcf.metrics.ranking import hits, ideal_gain
+from nvhcf.ranking.rows import Rows, row_of_each_entry
+from nvhcf.ranking.terms import Bar, Term
+from nvhcf.ranking.topk import top_k
+from nvhcf.training.holdout import Holdout, positions, some_rows
+
+_FEW = 5  # a newcomer has between one and this many likes
+_AT_RANDOM = 8
+_NEXT = 10  # with timestamps, a newcomer's list is judged by the next so many
+_EXPOSURE = (0.15, 0.25)  # the share of its likes that a fresh item has collected
+
+Key = tuple[str | None, str | None]  # the user gate and the item gate that multiply a signal
+
+
+@dataclass(frozen=True)
+class Trial:
+    signals: dict[Key, Floats]  # users x candidates
+    candidates: Ints  # positions in `item_likes`, or -1
+    gain: Floats  # what each candidate, if held out, adds to its user's NDCG at rank 1
+    user_likes: Ints
+    item_likes: Ints
+    exposure: float | None  # for new items, the share of their likes that is held out
+
+
+def hold_trials(scorer: HybridScorer, holdout: Holdout, random: np.random.Generator) -> dict[str, Trial]:
+    evidence, reader = scorer.evidence, scorer.reader
+    everything = reader.items(np.arange(evidence.n_items))
+    scorer.put_items(everything)
+    old = np.flatnonzero(evidence.at_fit.items)
+
+    def trial(users: UserSignals, rows: Ints, items: ItemSignals, truth: Likes, exposure: float | None = None) -> Trial:
+        allowed = old if exposure is None else holdout.new_items
+        seen = evidence.likes.matrix(rows) if exposure else users.histories["history"]
+        found = _trial(scorer, users, items, allowed, seen, truth.matrix[rows], exposure)
+        # Trends tell of the present, so they are judged only on likes of the present.
+        late = np.bincount(row_of_each_entry(truth.matrix), truth.time >= holdout.lately, evidence.n_users)
+        found.signals["trend", None] *= (late / np.maximum(np.diff(truth.matrix.indptr), 1))[rows, None]
+        return found
+
+    rows = some_rows(holdout.later.matrix + holdout.of_new_items.matrix, K("Q", 2000), random)
+    regulars = reader.users(evidence.histories(rows))
+    trials = {"warm": trial(regulars, rows, everything, holdout.later)}
+
+    arrivals, newcomers = holdout.of_new_users, some_rows(holdout.of_new_users.matrix, K("Q", 2000), random)
+    place, features = positions(arrivals, random), evidence.user_features.matrix(newcomers)
+    counts = np.diff(arrivals.matrix.indptr)
+    for name, shown in {
+        "cold_user": 0,
+        "few_shot": np.minimum(random.integers(1, _FEW + 1, len(counts)), counts - 1),
+    }.items():
+        cut = np.repeat(np.broadcast_to(shown, len(counts)), counts)
+        history = arrivals.only(place < cut)
+        history = Likes(history.matrix[newcomers], history.time[np.isin(row_of_each_entry(history.matrix), newcomers)])
+        truth = arrivals.only((place >= cut) & (place < cut + (_NEXT if evidence.at_fit.timed[0] else np.inf)))
+        users = reader.users(evidence.supposing(newcomers, history, features))
+        trials[name] = trial(users, newcomers, everything, truth)
+
+    launches = holdout.of_new_items
+    trials["cold_item"] = trial(regulars, rows, everything, launches, 1.0)
+    exposure = np.exp(random.uniform(*np.log(K("expo", _EXPOSURE)), evidence.n_items))
+    early = random.random(launches.matrix.nnz) < exposure[launches.matrix.indices]
+    evidence.likes.put_columns(holdout.new_items, launches.only(early).matrix.T.tocsr()[holdout.new_items])
+    fresh = reader.items(holdout.new_items)
+    scorer.put_items(fresh)
+    trials["fresh_item"] = trial(regulars, rows, fresh, launches.only(~early), 1 - float(exposure.mean()))
+    return trials
+
+
+def _trial(
+    scorer: HybridScorer,
+    users: UserSignals,
+    items: ItemSignals,
+    allowed: Ints,
+    seen: csr_array,
+    truth: csr_array,
+    exposure: float | None,
+) -> Trial:
+    everyone, scores = np.arange(len(users.count)), scorer.scores(scorer.profiles(users))
+    lists, _ = top_k(scores.dense, [*scores.terms, Bar(everyone, Rows.of(seen))], K("C", 40), allowed, scorer.workers)
+    # Some candidates at random, or the gates would be free to favour what no short list happens to hold.
+    drawn = np.take(
+        allowed, np.arange(len(lists))[:, None] * _AT_RANDOM + np.arange(min(_AT_RANDOM, len(allowed))), mode="wrap"
+    )
+    again = (drawn[:, :, None] == lists[:, None]).any(axis=2) | hits(drawn, seen)
+    lists = np.hstack([lists, np.where(again, -1, drawn)])
+    local = np.where(lists < 0, -1, np.searchsorted(items.rows, lists))
+
+    def sparse(links: csr_array, reach: Rows, at: Ints) -> Floats:
+        indptr = np.arange(len(at) + 1) * at.shape[1]
+        return (
+            Term(everyone, Rows.of(links), reach)
+            .at(indptr, np.maximum(at, 0).ravel(), scorer.evidence.n_items)
+            .reshape(at.shape)
+        )
+
+    signals: dict[Key, Floats] = {(name, None): items.levels[local, column] for column, name in enumerate(LEVELS)}
+    if exposure:
+        signals |= {(None, name): items.clues[local, column] for column, name in enumerate(CLUES)}
+    tastes = np.stack(list(users.tastes.values()), axis=2)
+    for part, vectors in items.vectors.items():
+        if vectors.any():
+            products = np.moveaxis(vectors[local] @ tastes, 2, 0)
+            signals |= {(name, part): product for name, product in zip(users.tastes, products, strict=True)}
+    for graph, peers in items.peers.items():
+        reach = Rows.of(peers.T.tocsr())
+        signals |= {
+            (f"{name}_by_{graph}", f"by_{graph}"): sparse(row, reach, local) for name, row in users.histories.items()
+        }
+    for graph, peers in users.peers.items():
+        signals[f"peers_by_{graph}", None] = sparse(peers, scorer.evidence.likes.rows, lists)
+    gain = hits(lists, truth) / ideal_gain(np.diff(truth.indptr), 10)[:, None]
+    return Trial(signals, local, gain.astype(np.float32), users.count, items.count, exposure)

@@ -1,0 +1,63 @@
+"""Threads that share out whole tasks. Unlike OpenMP's they sleep while they wait, so a busy machine costs little."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Workers:
+    def __init__(self, threads: int | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.threads = threads or cores
+
+    def map(self, function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+        if self.threads == 1 or len(tasks) <= 1:
+            return [function(task) for task in tasks]
+        pool = ThreadPoolExecutor(min(self.threads, len(tasks)))  # made anew, so that a forked process works too
+        try:
+            return list(pool.map(function, tasks))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def over(self, count: int, size: int, function: Callable[[slice], R]) -> list[R]:
+        """`function` of each run of `size` positions in `range(count)`."""
+        return self.map(function, [slice(start, min(start + size, count)) for start in range(0, count, size)])
+
+
+class _SerialBlas:
+    """BLAS has one thread count for the process. The first caller in lowers it, and the last one out restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = Lock(), 0
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._limit = _libraries().limit(limits=1, user_api="blas")
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limit.restore_original_limits()
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+serial_blas = _SerialBlas()
