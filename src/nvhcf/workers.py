@@ -30,6 +30,15 @@ class Workers:
         """`function` of each run of `size` positions in `range(count)`."""
         return self.map(function, [slice(start, min(start + size, count)) for start in range(0, count, size)])
 
+    @contextmanager
+    def beside(self, task: Callable[[], R]) -> Iterator[Callable[[], R]]:
+        """Run `task` while the body runs, if there is a thread for it. Yields a function that waits for its result."""
+        if self.threads == 1:
+            yield task
+        else:
+            with ThreadPoolExecutor(1) as pool:
+                yield pool.submit(task).result
+
 
 class _SerialBlas:
     """BLAS has one thread count for the process. The first caller in lowers it, and the last one out restores it."""

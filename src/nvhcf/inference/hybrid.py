@@ -9,13 +9,14 @@ import numpy as np
 
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.inference.evidence import Evidence, Histories
-from nvhcf.inference.gates import Gates
+from nvhcf.inference.gates import Gates, user_knots
 from nvhcf.inference.scorer import Arrays, Scorer, Scores, under, within
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
-from nvhcf.inference.spread import dot_variance
+from nvhcf.inference.spread import spread_along
 from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.rows import Rows, TwoWay, grown, scaled
+from nvhcf.ranking.rows import Rows, TwoWay, grown, pair_products, scaled
 from nvhcf.ranking.terms import Term
+from nvhcf.ranking.topk import pair_scores
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
 
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     from nvhcf.inference.reader import Reader
 
 GRAPHS = ("likes", "features")
+MOVEMENT_SIGNS = 17
 _LINKS = (*GRAPHS, "peers")
+_TASTE_WEIGHT = 0.5  # a typical gate, as the scale of a user's vector has to shrink with evidence and gates need not
 _USERS_A_BLOCK = 65_536
 
 
@@ -52,6 +55,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         """Trained networks under which nobody is inferred yet."""
         width = settings.dim + len(LEVELS) + 1
         arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
+        arrays["tables.movement"] = np.eye(MOVEMENT_SIGNS, dtype=np.float32)[0]
         for side in ("user", "item"):
             arrays[f"tables.{side}_vector"] = np.zeros((0, width), np.float32)
             arrays[f"tables.{side}_scale"] = np.zeros((0, settings.dim), np.float16)
@@ -93,7 +97,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
         own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
         self.tables["item_vector"][signals.rows] = np.column_stack([latent, signals.levels, own])
-        self.tables["item_scale"][signals.rows] = signals.scale * np.abs(gates["shift"])[:, None]
+        self.tables["item_scale"][signals.rows] = signals.scale
         if "_item_vectors" in vars(self):
             self._item_vectors.refresh(self.tables["item_vector"], signals.rows)
         for name, graph in self.graphs.items():
@@ -109,10 +113,10 @@ class HybridScorer(Scorer[HybridProfiles]):
                 row.data * np.repeat(gates[f"{name}_by_{graph}"], signals.count)
                 for name, row in signals.histories.items()
             )
-            links[graph] = Rows(history.indptr, history.indices, sum(weights))
+            links[graph] = Rows(history.indptr, history.indices, np.sum(list(weights), axis=0))
         first, *rest = (scaled(peers, gates[f"peers_by_{name}"]) for name, peers in signals.peers.items())
         links["peers"] = Rows.of(sum(rest, first))
-        scale = (signals.scale * np.abs(gates["history"])[:, None]).astype(np.float16)
+        scale = (signals.scale * _TASTE_WEIGHT).astype(np.float16)
         return HybridProfiles(np.arange(count), vectors, scale, links)
 
     def stored(self, rows: Ints) -> HybridProfiles:
@@ -127,12 +131,27 @@ class HybridScorer(Scorer[HybridProfiles]):
         return Scores(DotScores(profiles.vectors[profiles.rows], self._item_vectors), terms)
 
     def score_std(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
-        dim = self.settings.dim
-        user, item = (
-            (profiles.vectors[:, :dim], profiles.scale),
-            (self.tables["item_vector"][:, :dim], self.tables["item_scale"]),
-        )
-        return np.sqrt(dot_variance(user, profiles.rows[users], item, items))
+        dim, tables = self.settings.dim, self.tables
+        of_user = np.exp(self.movement_signs(profiles, users, items) @ tables["movement"])
+        of_item = spread_along(profiles.vectors[:, :dim], profiles.rows[users], tables["item_scale"], items)
+        # A new item's popularity is a Poisson rate, and the variance of its log is about the trigamma of the count.
+        likes, is_new = self.evidence.likes.columns.lengths(items), ~self.evidence.at_fit.items[items]
+        of_popularity = (1 / (likes + 1) + 0.6 / (likes + 1) ** 2) * is_new
+        total: Floats = np.sqrt(of_user**2 + of_item**2 + of_popularity).astype(np.float32)
+        return total
+
+    def movement_signs(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
+        """What predicts the log of how far each score moves with the user's next likes. The posterior's is first."""
+        dim, rows, vectors = self.settings.dim, profiles.rows[users], self.tables["item_vector"]
+        scores = self.scores(profiles)
+        latent = pair_products(profiles.vectors[:, :dim], rows, vectors[:, :dim], items)
+        dense = scores.dense.at(users, items)
+        sparse = pair_scores(scores.dense, scores.terms, users, items) - dense
+        # Bounded, so that a pair unlike any in the hold-out cannot get an absurd figure.
+        parts = np.column_stack([np.ones(len(rows)), latent, dense - latent, sparse]).clip(-1, 4)
+        by_count = user_knots(profiles.links["likes"].lengths(rows))[:, :, None] * parts[:, None]
+        posterior = np.log(spread_along(vectors[:, :dim], items, profiles.scale, rows) + 1e-3)
+        return np.column_stack([posterior, by_count.reshape(len(rows), MOVEMENT_SIGNS - 1)]).astype(np.float32)
 
     def arrays(self) -> Arrays:
         arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)

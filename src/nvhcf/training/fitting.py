@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nvhcf.arrays import Floats
 from nvhcf.inference.evidence import AtFit, Evidence, Likes
+from nvhcf.inference.gates import Gates
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import Scorer
@@ -16,6 +18,7 @@ from nvhcf.training.gating import fit_gates
 from nvhcf.training.holdout import Holdout, hold_out
 from nvhcf.training.loop import Progress, Schedule, serial_torch, train
 from nvhcf.training.masked import MaskedTrainer
+from nvhcf.training.movement import fit_movement
 from nvhcf.training.pairs import PairTrainer
 from nvhcf.training.record import Round
 from nvhcf.training.trials import hold_trials
@@ -40,35 +43,35 @@ def _fit_hybrid(
     settings: Settings, evidence: Evidence, holdout: Holdout | None, workers: Workers, progress: Progress
 ) -> tuple[HybridScorer, list[Round]]:
     kept = MaskedTrainer(settings, evidence, None)
-    scout = holdout and MaskedTrainer(settings, _without(holdout, evidence), holdout.later.matrix)
+    scout = MaskedTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
     schedule = Schedule(max(kept.steps_an_epoch, 16), K("minr", 3), K("maxr", 40), K("tol", 0.08), 2, K("cool", 1.0))
     rounds = train(kept, scout, schedule, settings.epochs, workers, progress)
     progress("neighbours and gates", 1)
     users, items = np.arange(evidence.n_users), np.arange(evidence.n_items)
 
-    def read() -> Any:
+    with workers.beside(lambda: _judge(scout, holdout, workers) if scout and holdout else None) as judged:
         scorer = finish(kept, workers)
-        return scorer, scorer.reader.users(evidence.histories(users)), scorer.reader.items(items)
-
-    def gates() -> Any:
-        if not (holdout and scout):
-            return None
-        trials = hold_trials(finish(scout, workers), holdout, np.random.default_rng(settings.seed))
-        VALUES["_trials"] = trials, holdout.later_share
-        return fit_gates(trials, holdout.later_share)
-
-    (scorer, user_signals, item_signals), fitted = workers.map(lambda task: task(), [read, gates])
-    scorer.gates = fitted or scorer.gates
+        user_signals, item_signals = scorer.reader.users(evidence.histories(users)), scorer.reader.items(items)
+        scorer.gates, scorer.tables["movement"] = judged() or (scorer.gates, scorer.tables["movement"])
     scorer.put_users(users, user_signals)
     scorer.put_items(item_signals)
     return scorer, rounds
+
+
+def _judge(scout: MaskedTrainer, holdout: Holdout, workers: Workers) -> tuple[Gates, Floats]:
+    """What only a model that has not seen the answers can tell: the gates, and how far scores move."""
+    scorer, random = finish(scout, workers), np.random.default_rng(scout.settings.seed)
+    trials = hold_trials(scorer, holdout, random)
+    VALUES["_trials"] = trials, holdout.later_share
+    scorer.gates = fit_gates(trials, holdout.later_share)
+    return scorer.gates, fit_movement(scorer, holdout, random)
 
 
 def _fit_paper(
     settings: Settings, evidence: Evidence, holdout: Holdout | None, workers: Workers, progress: Progress
 ) -> tuple[PaperScorer, list[Round]]:
     kept = PairTrainer(settings, evidence, None)
-    scout = holdout and PairTrainer(settings, _without(holdout, evidence), holdout.later.matrix)
+    scout = PairTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
     schedule = Schedule(
         max(kept.steps_an_epoch, 32), K("pminr", 6), K("pmaxr", 40), K("ptol", 0.003), 3, K("pcool", 0.3)
     )

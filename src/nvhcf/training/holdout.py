@@ -69,6 +69,11 @@ def positions(likes: Likes, random: np.random.Generator) -> Ints:
     return places
 
 
+def of_users(likes: Likes, rows: Ints) -> Likes:
+    """The sorted `rows` alone."""
+    return Likes(likes.matrix[rows], likes.time[np.isin(row_of_each_entry(likes.matrix), rows)])
+
+
 def some_rows(matrix: csr_array, most: int, random: np.random.Generator) -> Ints:
     """At most `most` of the rows that have entries, sorted."""
     return np.flatnonzero(_chosen(np.diff(matrix.indptr) > 0, 1, most, random))

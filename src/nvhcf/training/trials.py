@@ -14,7 +14,7 @@ from nvhcf.metrics.ranking import hits, ideal_gain
 from nvhcf.ranking.rows import Rows, row_of_each_entry
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import top_k
-from nvhcf.training.holdout import Holdout, positions, some_rows
+from nvhcf.training.holdout import Holdout, of_users, positions, some_rows
 
 _FEW = 5  # a newcomer has between one and this many likes
 _AT_RANDOM = 8
@@ -61,8 +61,7 @@ def hold_trials(scorer: HybridScorer, holdout: Holdout, random: np.random.Genera
         "few_shot": np.minimum(random.integers(1, _FEW + 1, len(counts)), counts - 1),
     }.items():
         cut = np.repeat(np.broadcast_to(shown, len(counts)), counts)
-        history = arrivals.only(place < cut)
-        history = Likes(history.matrix[newcomers], history.time[np.isin(row_of_each_entry(history.matrix), newcomers)])
+        history = of_users(arrivals.only(place < cut), newcomers)
         truth = arrivals.only((place >= cut) & (place < cut + (_NEXT if evidence.at_fit.timed[0] else np.inf)))
         users = reader.users(evidence.supposing(newcomers, history, features))
         trials[name] = trial(users, newcomers, everything, truth)

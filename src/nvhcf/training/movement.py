@@ -1,0 +1,50 @@
+"""Calibrate `score_std`: watch how far the scout's scores move when its held-out users get more likes."""
+
+import numpy as np
+
+from nvhcf.arrays import Floats, Ints
+from nvhcf.inference.evidence import Likes
+from nvhcf.inference.hybrid import HybridProfiles, HybridScorer
+from nvhcf.knobs import K
+from nvhcf.ranking.rows import Rows
+from nvhcf.ranking.terms import Bar
+from nvhcf.ranking.topk import pair_scores, top_k
+from nvhcf.training.holdout import Holdout, of_users, positions, some_rows
+
+_NEXT_LIKES = 10
+_USERS = 500
+_LIST = 10
+_PENALTY = 30.0
+_FLOOR = 0.05  # keeps the log of a movement near zero from ruling the fit
+
+
+def fit_movement(scorer: HybridScorer, holdout: Holdout, random: np.random.Generator) -> Floats:
+    """Weights for `movement_signs`, by ridge regression towards the posterior's own figure."""
+    evidence, initial = scorer.evidence, scorer.tables["movement"]
+    rows = some_rows(holdout.of_new_users.matrix, _USERS, random)
+    likes, features = of_users(holdout.of_new_users, rows), evidence.user_features.matrix(rows)
+    place, counts = positions(likes, random), np.diff(likes.matrix.indptr)
+    room = np.maximum(counts - _NEXT_LIKES, np.minimum(counts - 1, 3))
+    shown = np.expm1(random.uniform(0, np.log1p(room + 1))).astype(np.int64)
+
+    def given(count: Ints) -> tuple[Likes, HybridProfiles]:
+        history = likes.only(place < np.repeat(count, counts))
+        return history, scorer.inferred(evidence.supposing(rows, history, features))
+
+    (history, before), (_, after) = given(shown), given(shown + _NEXT_LIKES)
+    early, late = scorer.scores(before), scorer.scores(after)
+    seen = Bar(np.arange(len(rows)), Rows.of(history.matrix))
+    lists, scores = top_k(
+        early.dense, [*early.terms, seen], _LIST, np.flatnonzero(evidence.at_fit.items), scorer.workers
+    )
+    users, items = np.nonzero(lists >= 0)[0], lists[lists >= 0]
+    if not len(users):
+        return initial
+    moved = np.abs(pair_scores(late.dense, late.terms, users, items) - scores[lists >= 0]) + _FLOOR
+
+    signs = scorer.movement_signs(before, users, items).astype(np.float64)
+    gram = signs.T @ signs + K("mp", _PENALTY) * np.eye(len(initial))
+    weights = initial + np.linalg.solve(gram, signs.T @ (np.log(moved) - signs @ initial))
+    weights[1::4] += np.log(np.mean((moved / np.exp(signs @ weights)) ** 2)) / 2  # from a typical to a root mean square
+    fitted: Floats = weights.astype(np.float32)
+    return fitted
