@@ -1,6 +1,6 @@
 """What is known of users and items, as sparse matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -130,6 +130,22 @@ class Evidence:
             self.recent.put(users, likes.recent())
         self.user_weight[users] = self._damping(0, self.likes.rows.lengths(users))
         self.item_weight[items] = self._damping(1, self.likes.columns.lengths(items))
+
+    def keep(self, users: Flags, items: Flags) -> None:
+        """Drop the other users and items, and number the rest anew."""
+        self.likes = self.likes.only(users, items)
+        self.recent = None if self.recent is None else self.recent.only(users, items)
+        self.user_features, self.item_features = self.user_features.only(users), self.item_features.only(items)
+        old, likes = self.at_fit, self.likes.columns.lengths().astype(np.float32)
+        self.at_fit = replace(
+            old,
+            users=old.users[users],
+            items=old.items[items],
+            likes=np.minimum(old.likes[items], likes),
+            likes_lately=np.minimum(old.likes_lately[items], likes),
+        )
+        self.user_weight = self._damping(0, self.likes.rows.lengths())
+        self.item_weight = self._damping(1, self.likes.columns.lengths())
 
     def _damping(self, side: int, degrees: Ints) -> Floats:
         relative: Floats = np.maximum(degrees, 1).astype(np.float32) / self.at_fit.typical_degrees[side]

@@ -1,16 +1,17 @@
 """The default model's scores: a dot product of gated posterior means, plus three sparse neighbour terms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
 from nvhcf.inference.gates import Gates, user_knots
-from nvhcf.inference.scorer import Arrays, Scorer, Scores, under, within
+from nvhcf.inference.scorer import Arrays, Embeddings, Scorer, Scores, under, within
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.inference.spread import spread_along
 from nvhcf.ranking.dot import DotScores, ItemVectors
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 GRAPHS = ("likes", "features")
 MOVEMENT_SIGNS = 17
 _LINKS = (*GRAPHS, "peers")
+_OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
+_OF_ITEMS = ("anchor", "offset", "item_vector", "item_scale")
 _TASTE_WEIGHT = 0.5  # a typical gate, as the scale of a user's vector has to shrink with evidence and gates need not
 _USERS_A_BLOCK = 65_536
 
@@ -75,6 +78,11 @@ class HybridScorer(Scorer[HybridProfiles]):
     def _item_vectors(self) -> ItemVectors:
         return ItemVectors(self.tables["item_vector"], verbatim=len(LEVELS) + 1)
 
+    @cached_property
+    def _item_variances(self) -> Floats:
+        variances: Floats = np.square(self.tables["item_scale"], dtype=np.float32)
+        return variances
+
     def refresh(self, users: Ints, items: Ints) -> None:
         self._grow()
         if len(items):
@@ -100,6 +108,9 @@ class HybridScorer(Scorer[HybridProfiles]):
         self.tables["item_scale"][signals.rows] = signals.scale
         if "_item_vectors" in vars(self):
             self._item_vectors.refresh(self.tables["item_vector"], signals.rows)
+        if "_item_variances" in vars(self):
+            self._item_variances = grown(self._item_variances, self.evidence.n_items)
+            self._item_variances[signals.rows] = np.square(self.tables["item_scale"][signals.rows], dtype=np.float32)
         for name, graph in self.graphs.items():
             graph.put_columns(signals.rows, scaled(signals.peers[name], gates[f"by_{name}"]))
 
@@ -134,11 +145,33 @@ class HybridScorer(Scorer[HybridProfiles]):
         dim, tables = self.settings.dim, self.tables
         of_user = np.exp(self.movement_signs(profiles, users, items) @ tables["movement"])
         of_item = spread_along(profiles.vectors[:, :dim], profiles.rows[users], tables["item_scale"], items)
-        # A new item's popularity is a Poisson rate, and the variance of its log is about the trigamma of the count.
-        likes, is_new = self.evidence.likes.columns.lengths(items), ~self.evidence.at_fit.items[items]
-        of_popularity = (1 / (likes + 1) + 0.6 / (likes + 1) ** 2) * is_new
-        total: Floats = np.sqrt(of_user**2 + of_item**2 + of_popularity).astype(np.float32)
+        total: Floats = np.sqrt(of_user**2 + of_item**2 + self._popularity_variance(items)).astype(np.float32)
         return total
+
+    def drawn(self, profiles: HybridProfiles, user: int, width: float, random: np.random.Generator) -> Floats:
+        """Given the user's draw, an item's draw matters only along it, so one number an item stands for the vector."""
+        dim, own = self.settings.dim, replace(profiles, rows=profiles.rows[user : user + 1])
+        vector = own.vectors[own.rows]
+        vector[:, :dim] += width * random.standard_normal(dim, np.float32) * own.scale[own.rows]
+        scores = Scores(DotScores(vector, self._item_vectors), self.scores(own).terms).of_users(slice(0, 1))[0]
+        variance = self._item_variances @ np.square(vector[0, :dim]) + self._popularity_variance(slice(None))
+        scores += width * np.sqrt(variance) * random.standard_normal(len(scores), np.float32)
+        return scores
+
+    def embeddings(self, side: Side) -> Embeddings:
+        return Embeddings(self.tables[f"{side}_vector"][:, : self.settings.dim], self.tables[f"{side}_scale"])
+
+    def keep(self, users: Flags, items: Flags) -> None:
+        for names, stay in ((_OF_USERS, users), (_OF_ITEMS, items)):
+            self.tables |= {} if stay.all() else {name: self.tables[name][stay] for name in names}
+        self.links = {
+            name: links.only(users, users if name == "peers" else items) for name, links in self.links.items()
+        }
+        if not items.all():
+            self.graphs = {name: graph.only(items, items) for name, graph in self.graphs.items()}
+            for cached in ("_item_vectors", "_item_variances"):
+                vars(self).pop(cached, None)
+        self._keep_in_panel(users)
 
     def movement_signs(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
         """What predicts the log of how far each score moves with the user's next likes. The posterior's is first."""
@@ -161,11 +194,27 @@ class HybridScorer(Scorer[HybridProfiles]):
             arrays |= under(f"graphs.{name}", graph.rows.arrays())
         return arrays
 
+    def _popularity_variance(self, items: Ints | slice) -> Array:
+        """A new item's popularity is a Poisson rate, and the variance of its log is about the trigamma of the count."""
+        inverse = 1 / (self.evidence.likes.columns.lengths(items) + 1)
+        variance: Array = (inverse + 0.6 * inverse**2) * ~self.evidence.at_fit.items[items]
+        return variance
+
+    def _keep_in_panel(self, users: Flags) -> None:
+        """The item decoder's panel holds some users' tastes. The average user takes a leaver's seat, which gets row -1."""
+        seats, weights = self.tables.get("panel_users", np.full(len(self.weights["panel"]), -1)), self.weights
+        row = np.append(np.where(users, users.cumsum() - 1, -1), -1)[seats]
+        if (left := (row < 0) & (seats >= 0)).any():
+            weights["panel"] = np.where(left[:, None], weights["centre"], weights["panel"])
+            weights["panel_offset"] = np.where(left, weights["panel_offset"].mean(), weights["panel_offset"])
+            vars(self).pop("reader", None)
+        self.tables["panel_users"] = row
+
     def _grow(self) -> None:
         users, items = self.evidence.n_users, self.evidence.n_items
-        for name in ("taste", "user_vector", "user_scale"):
+        for name in _OF_USERS:
             self.tables[name] = grown(self.tables[name], users)
-        for name in ("anchor", "offset", "item_vector", "item_scale"):
+        for name in _OF_ITEMS:
             self.tables[name] = grown(self.tables[name], items)
         for links in self.links.values():
             links.grow(users)

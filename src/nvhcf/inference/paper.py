@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
-from nvhcf.inference.scorer import Arrays, Scorer, Scores, under, within
+from nvhcf.inference.scorer import Arrays, Embeddings, Scorer, Scores, under, within
 from nvhcf.inference.spread import dot_variance
 from nvhcf.ranking.dot import DotScores, ItemVectors
 from nvhcf.ranking.montecarlo import Draws, MonteCarloScores
@@ -20,7 +21,9 @@ from nvhcf.workers import Workers
 if TYPE_CHECKING:
     from nvhcf.networks.paper import PaperNetwork
 
-Side = Literal["user", "item"]
+# Each side's weights that have an entry for every member of the other side, and the axis along which they do.
+OF_THE_OTHER_SIDE = {"posterior.from_feedback": 0, "decoder.to_logits.weight": 1, "decoder.to_logits.bias": 0}
+_SUREST = 1e-7  # float32 cannot tell a probability that is nearer to 1
 
 
 class PaperScorer(Scorer[Floats]):
@@ -65,15 +68,56 @@ class PaperScorer(Scorer[Floats]):
             return np.sqrt(dot_variance((profiles[:, 0], profiles[:, 1]), users, (item[:, 0], item[:, 1]), items))
         return self._monte_carlo(profiles).moments(users, items)[1]
 
+    def drawn(self, profiles: Floats, user: int, width: float, random: np.random.Generator) -> Floats:
+        own, items = (
+            rows[:, 0] + width * rows[:, 1] * random.standard_normal(rows[:, 0].shape, np.float32)
+            for rows in (profiles[user : user + 1], self.tables["item"])
+        )
+        if self.settings.head == "dot":
+            products: Floats = items @ own[0]
+            return products
+        no_noise = np.zeros((1, self.settings.dim), np.float32)
+        exact = self._through_head((own, np.zeros_like(own), no_noise), (items, np.zeros_like(items), no_noise))
+        return exact.at(np.zeros(len(items), np.int64), np.arange(len(items)))
+
+    def embeddings(self, side: Side) -> Embeddings:
+        return Embeddings(self.tables[side][:, 0], self.tables[side][:, 1])
+
+    def keep(self, users: Flags, items: Flags) -> None:
+        for side, other, stay in (("user", "item", users), ("item", "user", items)):
+            self.tables[side] = self.tables[side][stay]
+            for name, axis in OF_THE_OTHER_SIDE.items():
+                weight = self.weights[f"{other}.{name}"]
+                self.weights[f"{other}.{name}"] = weight.compress(stay[: weight.shape[axis]], axis)
+        for cached in ("_item_vectors", "_network"):
+            vars(self).pop(cached, None)
+
     def arrays(self) -> Arrays:
         return under("network", self.weights) | under("tables", self.tables)
 
+    def to_logits(self, scores: Floats) -> Floats:
+        if self.settings.head == "dot":
+            return scores
+        chances = scores.clip(np.finfo(np.float32).tiny, 1 - _SUREST)
+        logits: Floats = np.log(chances) - np.log1p(-chances)
+        return logits
+
+    def to_scores(self, logits: Floats) -> Floats:
+        scores: Floats = logits if self.settings.head == "dot" else np.exp(-np.logaddexp(0, -logits))
+        return scores
+
     def _monte_carlo(self, profiles: Floats) -> MonteCarloScores:
-        head = within("head", self.weights)
-        users, items = (
-            Draws(rows[:, 0], rows[:, 1], self.tables[f"{side}_noise"], **within(f"from_{side}", head))
-            for side, rows in (("user", profiles), ("item", self.tables["item"]))
+        user, item, tables = profiles, self.tables["item"], self.tables
+        return self._through_head(
+            (user[:, 0], user[:, 1], tables["user_noise"]), (item[:, 0], item[:, 1], tables["item_noise"])
         )
+
+    def _through_head(
+        self, user: tuple[Floats, Floats, Floats], item: tuple[Floats, Floats, Floats]
+    ) -> MonteCarloScores:
+        """Each side is its means, its scales and its noise."""
+        head = within("head", self.weights)
+        users, items = Draws(*user, **within("from_user", head)), Draws(*item, **within("from_item", head))
         return MonteCarloScores(users, items, head["weight"], float(head["bias"]), self.settings.head == "both")
 
     @cached_property

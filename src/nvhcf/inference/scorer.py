@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from nvhcf.arrays import Array, Floats, Ints
+import numpy as np
+
+from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
+from nvhcf.ranking.dot import DotScores
 from nvhcf.ranking.terms import Term
 from nvhcf.ranking.topk import DenseScores
 from nvhcf.settings import Settings
@@ -16,12 +19,36 @@ Profiles = TypeVar("Profiles")
 Arrays = dict[str, Array]
 
 
-@dataclass(frozen=True)
-class Scores:
+class Embeddings(NamedTuple):
+    """Posteriors, a row for each id."""
+
+    mean: Array
+    std: Array
+
+
+class Scores(NamedTuple):
     """Some users' scores for every item, not yet computed."""
 
     dense: DenseScores
     terms: list[Term]
+
+    def of_users(self, part: slice) -> Floats:
+        """Some users x every item."""
+        if isinstance(self.dense, DotScores):
+            tile = self.dense.users[part] @ self.dense.items.vectors.T
+        else:
+            tile = np.zeros((part.stop - part.start, self.dense.shape[1]), np.float32)
+            best, scores = np.empty(tile.shape, np.int32), np.empty_like(tile)
+            self.dense.select(part, tile, best, scores)
+            np.put_along_axis(tile, best, scores, axis=1)
+        for term in self.terms:
+            term.add(part, tile)
+        return tile
+
+    def of_item(self, item: int) -> Floats:
+        """Every user's score for it."""
+        users = np.arange(self.dense.shape[0])
+        return sum((term.of_item(item) for term in self.terms), self.dense.at(users, np.full_like(users, item)))
 
 
 class Scorer(ABC, Generic[Profiles]):
@@ -49,8 +76,27 @@ class Scorer(ABC, Generic[Profiles]):
         """For pairs that are sorted by user, where `users` are positions in `profiles`."""
 
     @abstractmethod
+    def drawn(self, profiles: Profiles, user: int, width: float, random: np.random.Generator) -> Floats:
+        """One user's scores for every item under one draw from the posteriors, whose scales are times `width`."""
+
+    @abstractmethod
+    def embeddings(self, side: Side) -> Embeddings:
+        """Of every row, as views."""
+
+    @abstractmethod
+    def keep(self, users: Flags, items: Flags) -> None:
+        """Drop all that belongs to the other users and items, and number the rest anew. The evidence has done so."""
+
+    @abstractmethod
     def arrays(self) -> Arrays:
         """All that the constructor needs to make this scorer again."""
+
+    def to_logits(self, scores: Floats) -> Floats:
+        """Rules are applied to log-odds, which most scores are already."""
+        return scores
+
+    def to_scores(self, logits: Floats) -> Floats:
+        return logits
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:

@@ -1,23 +1,31 @@
 """The public class."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from threading import RLock
-from typing import Any, Self
+from typing import Any, Self, Unpack, get_args
 
 import polars as pl
 
+from nvhcf.arrays import Array
+from nvhcf.data.columns import Side, listed
 from nvhcf.data.dataset import Dataset, read_dataset
-from nvhcf.data.frames import to_frame
+from nvhcf.data.frames import FrameKind, to_frame
 from nvhcf.data.report import DataReport
 from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NotFittedError
 from nvhcf.inference.evidence import Likes
+from nvhcf.inference.scorer import Embeddings
 from nvhcf.model.archive import read_archive, write_archive
-from nvhcf.model.request import Audience, Request, predict
-from nvhcf.model.state import State, evidence_in
+from nvhcf.model.audience import Audience
+from nvhcf.model.explaining import explain
+from nvhcf.model.lookups import audiences, similar, stored_events
+from nvhcf.model.query import Options, Query, Where
+from nvhcf.model.request import Request, predict
+from nvhcf.model.state import News, State, evidence_in
 from nvhcf.model.storage import packed, unpacked
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
@@ -77,8 +85,7 @@ class NVHCF:
         user_features: Table = None,
         items: Any = None,
         exclude: Any = None,
-        filter_seen: bool = True,
-        details: bool = False,
+        **options: Unpack[Options],
     ) -> Any:
         """The best k items for each user, as a frame of user_id, item_id, rank and score. It changes nothing.
 
@@ -88,17 +95,15 @@ class NVHCF:
             user_features: Feature rows to use in place of the stored values. For one user, a dict will do.
             items: Choose only among these ids.
             exclude: Never these item ids, or never the pairs in this table.
-            filter_seen: Leave out whatever a user has an event with, in the model or in `history`.
-            details: Add score_std, and the source of each list: "history", "features" or "fallback".
+            options: The other fields of `Query`: where, filter_seen, buy_again, max_per, popularity_penalty,
+                diversity, explore, seed, and details, which adds score_std and the source of each list.
         """
+        query = Query.of(k=k, **options)
         with self._lock:
             state = self._state
-            request = Request(
-                state, Audience(state, users, history, user_features), k, items, exclude, filter_seen, details
-            )
+            request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
             parts = [request.lists(part) for part in request.parts()]
-        columns = parts[0] if len(parts) == 1 else pl.concat(map(pl.DataFrame, parts), rechunk=True).to_dict()
-        return to_frame(columns, state.schema.frame_kind)
+        return self._frame(parts[0] if len(parts) == 1 else pl.concat(map(pl.DataFrame, parts), rechunk=True).to_dict())
 
     def recommend_batches(
         self,
@@ -109,15 +114,13 @@ class NVHCF:
         user_features: Table = None,
         items: Any = None,
         exclude: Any = None,
-        filter_seen: bool = True,
-        details: bool = False,
+        **options: Unpack[Options],
     ) -> Iterator[pl.DataFrame]:
         """`recommend` in bounded memory, as polars frames of whole lists."""
+        query = Query.of(k=k, **options)
         with self._lock:
             state = self._state
-            request = Request(
-                state, Audience(state, users, history, user_features), k, items, exclude, filter_seen, details
-            )
+            request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
 
         def batch(part: slice) -> pl.DataFrame:
             with self._lock:
@@ -128,7 +131,46 @@ class NVHCF:
     def predict(self, pairs: Table) -> Any:
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
         with self._lock:
-            return to_frame(predict(self._state, pairs), self._state.schema.frame_kind)
+            return self._frame(predict(self._state, pairs))
+
+    def similar_items(self, items: Any = None, k: int = 10, *, where: Where | None = None) -> Any:
+        """item_id, similar_id, rank and score: the cosine of the two embeddings. None is every item."""
+        with self._lock:
+            return self._frame(similar(self._state, "item", items, Query.of(k=k, where=where)))
+
+    def similar_users(self, users: Any = None, k: int = 10, *, where: Where | None = None) -> Any:
+        """user_id, similar_id, rank and score. `where` speaks of user columns."""
+        with self._lock:
+            return self._frame(similar(self._state, "user", users, Query.of(k=k, where=where)))
+
+    def recommend_users(self, items: Any, k: int = 10, *, where: Where | None = None, filter_seen: bool = True) -> Any:
+        """item_id, user_id, rank and score: who scores each item highest. `where` speaks of user columns."""
+        if not isinstance(filter_seen, bool):
+            raise InputError(f"recommend_users takes True or False for filter_seen, not {filter_seen!r}.")
+        with self._lock:
+            return self._frame(audiences(self._state, items, Query.of(k=k, where=where, filter_seen=filter_seen)))
+
+    def explain(self, user: Any, item: Any, *, history: Table = None, user_features: Table = None) -> Any:
+        """kind, name and effect: by how much the score would fall without each of the user's likes and feature values.
+
+        The largest effect comes first, and what speaks against the item, with a negative effect, last.
+        """
+        with self._lock:
+            audience = Audience(self._state, [None] if user is None else user, history, user_features)
+            return self._frame(explain(self._state, audience, item))
+
+    def user_embeddings(self, ids: Any = None) -> Embeddings:
+        """The posteriors' means and standard deviations, a row for each id. None is all, in the order of user_ids."""
+        return self._embeddings("user", ids)
+
+    def item_embeddings(self, ids: Any = None) -> Embeddings:
+        """As `user_embeddings`."""
+        return self._embeddings("item", ids)
+
+    def events(self, users: Any = None) -> pl.DataFrame:
+        """The stored events: user_id, item_id, weight (1 is an ordinary like), timestamp and event."""
+        with self._lock:
+            return stored_events(self._state, users)
 
     def update(self, interactions: Table = None, user_features: Table = None, item_features: Table = None) -> Self:
         """Add events, add or change feature rows, and infer the users and items concerned again, without training.
@@ -136,12 +178,15 @@ class NVHCF:
         A column that a table lacks keeps its stored values. If any table is refused, nothing changes.
         """
         with self._lock:
-            schema = self._state.schema
-            self._state.update(
-                None if interactions is None else schema.read_events(interactions),
-                None if user_features is None else schema.read_features(user_features, "user"),
-                None if item_features is None else schema.read_features(item_features, "item"),
-            )
+            self._state.update(*self._read(interactions, user_features, item_features))
+        return self
+
+    def remove(self, users: Any = None, items: Any = None) -> Self:
+        """Forget these ids with their events, features and vectors. It copies the model's tables, so remove in bulk."""
+        with self._lock:
+            state = self._state
+            of_users = state.users.find([] if users is None else users, "users")
+            state.remove(of_users, state.items.find([] if items is None else items, "items"))
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -173,6 +218,18 @@ class NVHCF:
     def item_table(self) -> pl.DataFrame:
         with self._lock:
             return self._state.items.table()
+
+    @property
+    def frame_kind(self) -> FrameKind:
+        """The library of the results: "polars", "pandas" or "arrow". It starts as that of the table given to `fit`."""
+        return self._state.schema.frame_kind
+
+    @frame_kind.setter
+    def frame_kind(self, kind: FrameKind) -> None:
+        if kind not in get_args(FrameKind):
+            raise InputError(f"frame_kind is one of {listed(get_args(FrameKind))}, not {kind!r}.")
+        with self._lock:
+            self._state.schema = replace(self._state.schema, frame_kind=kind)
 
     @property
     def data_report(self) -> DataReport:
@@ -208,3 +265,19 @@ class NVHCF:
         if self._fitted is None:
             raise NotFittedError("This model is not trained yet. Call fit(...), or NVHCF.load(path).")
         return self._fitted
+
+    def _frame(self, columns: Mapping[str, Array | pl.Series]) -> Any:
+        return to_frame(columns, self._state.schema.frame_kind)
+
+    def _read(self, interactions: Table, users: Table, items: Table) -> News:
+        schema = self._state.schema
+        return (
+            None if interactions is None else schema.read_events(interactions),
+            None if users is None else schema.read_features(users, "user"),
+            None if items is None else schema.read_features(items, "item"),
+        )
+
+    def _embeddings(self, side: Side, ids: Any) -> Embeddings:
+        with self._lock:
+            rows = self._state.members(side).require(ids)
+            return Embeddings(*(table[rows].astype("float32") for table in self._state.scorer.embeddings(side)))

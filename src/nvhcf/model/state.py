@@ -1,24 +1,30 @@
 """Everything that a trained model holds, and how new data changes it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from nvhcf.arrays import Array, Ints
+from nvhcf.arrays import Array, Flags, Ints
+from nvhcf.data.columns import Side
 from nvhcf.data.dataset import Dataset
 from nvhcf.data.events import EventLog, Events
 from nvhcf.data.feedback import Feedback
 from nvhcf.data.report import DataReport
 from nvhcf.data.schema import FeatureRows, Schema
+from nvhcf.errors import InputError
 from nvhcf.inference.evidence import AtFit, Evidence, Likes
 from nvhcf.inference.scorer import Scorer
 from nvhcf.model.members import Members, balanced
+from nvhcf.model.repeats import Purchases, RepeatRates
 from nvhcf.ranking.rows import Rows
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
 
 EVENT = np.dtype([("weight", np.float32), ("time", np.float64), ("kind", np.int16)])
+NO_EVENTS = Events(*(np.zeros(0, dtype) for dtype in (np.int32, np.int32, np.float32, np.float64, np.int16)))
+News = tuple[EventLog | None, FeatureRows | None, FeatureRows | None]  # events, user rows and item rows
 _NOBODY = np.zeros(0, np.int32)
 
 
@@ -34,6 +40,7 @@ class State:
     clock: float  # the time of the newest event, NaN if none has one
     report: DataReport
     training: TrainingRecord
+    removals: int = 0  # each one numbers the rows anew
 
     @classmethod
     def of(cls, settings: Settings, data: Dataset, scorer: Scorer[Any], training: TrainingRecord) -> Self:
@@ -46,10 +53,25 @@ class State:
             by_user(data.events, len(data.users)),
             seen_in(data.feedback),
             scorer,
-            float(np.fmax.reduce(data.events.time)),
+            newest(data.events.time),
             data.report,
             training,
         )
+
+    def members(self, side: Side) -> Members:
+        return self.users if side == "user" else self.items
+
+    @cached_property
+    def repeat_rates(self) -> RepeatRates:
+        return RepeatRates.of(self.purchases(events_in(*self.events.select())), len(self.items.ids))
+
+    @cached_property
+    def kinds(self) -> set[int]:
+        """The event types that occur."""
+        return set(np.unique(self.events.value["kind"]).tolist())
+
+    def purchases(self, events: Events) -> Purchases:
+        return Purchases.among(events, self.schema.rules.decisive)
 
     def update(self, log: EventLog | None, users: FeatureRows | None, items: FeatureRows | None) -> None:
         evidence = self.scorer.evidence
@@ -69,20 +91,37 @@ class State:
             touched[side] = np.sort(rows)
             features.put_rows(touched[side], matrix[np.argsort(rows)])
         if log is not None and log.user_ids is not None and len(log):
-            log = self.timed(log)
             user, item = self.users.ids.add(log.user_ids), self.items.ids.add(log.item_ids)
             self._grow()
-            rows, position = np.unique(user, return_inverse=True)
-            events, feedback = self.with_events(rows, log.indexed(position, item))
-            self.events.assign(rows, **by_user(events, len(rows)).arrays())
-            self.seen.assign(rows, **seen_in(feedback).arrays())
-            evidence.put_likes(rows, Likes.of(feedback))
-            self.clock = float(np.fmax.reduce(log.time, initial=self.clock))
+            self._add_events(self.timed(log).indexed(user, item))
             touched = {
-                self.users: np.union1d(touched[self.users], rows),
+                self.users: np.union1d(touched[self.users], user),
                 self.items: np.union1d(touched[self.items], item),
             }
         self.scorer.refresh(touched[self.users], touched[self.items])
+
+    def remove(self, users: Ints, items: Ints) -> None:
+        """Cut these rows out of everything, and infer again whoever they had a like with."""
+        if not len(users) and not len(items):
+            return
+        evidence = self.scorer.evidence
+        stay_users, stay_items = ~_marked(users, evidence.n_users), ~_marked(items, evidence.n_items)
+        if not stay_items.any():
+            raise InputError("A model needs at least one item. Add the new ones before removing the last.")
+        fans = np.flatnonzero(_marked(evidence.likes.columns.select(items)[1], evidence.n_users)[stay_users])
+        liked = np.flatnonzero(_marked(evidence.likes.rows.select(users)[1], evidence.n_items)[stay_items])
+
+        self.removals += 1
+        self.users = self.users if stay_users.all() else self.users.only(stay_users)
+        self.items = self.items if stay_items.all() else self.items.only(stay_items)
+        self.events, self.seen = self.events.only(stay_users, stay_items), self.seen.only(stay_users, stay_items)
+        self.clock = newest(self.events.value["time"])
+        vars(self).pop("repeat_rates", None)
+        evidence.keep(stay_users, stay_items)
+        self.scorer.keep(stay_users, stay_items)
+        if len(fans):  # their later likes are now the more recent ones
+            evidence.put_likes(fans, Likes.of(self.with_events(fans, NO_EVENTS)[1]))
+        self.scorer.refresh(fans, liked)
 
     def timed(self, log: EventLog) -> EventLog:
         """Events that arrive without any times, at a model that knows times, have just happened."""
@@ -94,8 +133,21 @@ class State:
         if len(known):
             stored = events_in(*self.events.select(rows[known]))
             stored = replace(stored, user=known[stored.user].astype(np.int32))
-            more = Events(*map(np.concatenate, zip(vars(stored).values(), vars(more).values(), strict=True)))
+            more = joined(stored, more)
         return more, self.schema.feedback(more, len(rows), len(self.items.ids))
+
+    def _add_events(self, new: Events) -> None:
+        rows, position = np.unique(new.user, return_inverse=True)
+        events, feedback = self.with_events(rows, replace(new, user=position.astype(np.int32)))
+        if "repeat_rates" in vars(self):
+            self.repeat_rates.add(self.purchases(events[: -len(new)]), len(self.items.ids), sign=-1)
+            self.repeat_rates.add(self.purchases(events), len(self.items.ids))
+        if "kinds" in vars(self):
+            self.kinds.update(np.unique(new.kind).tolist())
+        self.events.assign(rows, **by_user(events, len(rows)).arrays())
+        self.seen.assign(rows, **seen_in(feedback).arrays())
+        self.scorer.evidence.put_likes(rows, Likes.of(feedback))
+        self.clock = float(np.fmax(newest(new.time), self.clock))
 
     def _grow(self) -> None:
         users = len(self.users.ids)
@@ -108,6 +160,18 @@ def evidence_in(data: Dataset, likes: Likes) -> Evidence:
     users = balanced(data.user_rows.matrix, data.schema.user_encoder)
     items = balanced(data.item_rows.matrix, data.schema.item_encoder)
     return Evidence(likes, users, items, AtFit.of(likes, data.feedback.item))
+
+
+def newest(times: Array) -> float:
+    return float(np.fmax.reduce(times, initial=np.nan))
+
+
+def joined(first: Events, second: Events) -> Events:
+    return Events(*map(np.concatenate, zip(vars(first).values(), vars(second).values(), strict=True)))
+
+
+def _marked(rows: Ints, count: int) -> Flags:
+    return np.bincount(rows, minlength=count) > 0
 
 
 def seen_in(feedback: Feedback) -> Rows:
@@ -125,4 +189,4 @@ def by_user(events: Events, n_users: int) -> Rows:
 
 def events_in(indptr: Ints, index: Ints, value: Array) -> Events:
     user = np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
-    return Events(user, index, *(np.ascontiguousarray(value[name]) for name in EVENT.names or ()))
+    return Events(user, index, value["weight"].copy(), value["time"].copy(), value["kind"].copy())

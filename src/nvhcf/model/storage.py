@@ -17,7 +17,7 @@ from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import Arrays, under, within
 from nvhcf.model.members import Members
-from nvhcf.model.state import State, by_user, events_in, seen_in
+from nvhcf.model.state import State, by_user, events_in, newest, seen_in
 from nvhcf.ranking.rows import Rows
 from nvhcf.settings import Settings
 from nvhcf.training.record import Round, TrainingRecord
@@ -64,7 +64,7 @@ def unpacked(arrays: Arrays, workers: Workers) -> State:
         by_user(events, len(users.ids)),
         seen_in(feedback),
         scorer(settings, evidence, within("scorer", arrays), workers),
-        float(np.fmax.reduce(events.time)),
+        newest(events.time),
         DataReport.from_dict(about["report"]),
         TrainingRecord([Round(*values) for values in about["training"]["rounds"]], about["training"]["seconds"]),
     )

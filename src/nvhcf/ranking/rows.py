@@ -5,7 +5,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.compiled import kernel
 
 Parts = tuple[Array, Array, Array, Array]  # start, stop, index, value: how compiled loops see `Rows`
 
@@ -106,6 +107,37 @@ class Rows:
     def put(self, rows: Ints, matrix: csr_array) -> None:
         self.assign(rows, matrix.indptr, matrix.indices, matrix.data)
 
+    def only(self, rows: Flags, columns: Flags) -> Self:
+        """A copy without the other rows and columns, in which those that stay are numbered anew."""
+        position = np.where(columns, columns.cumsum() - 1, -1).astype(np.int32)
+        return type(self)(*_renumbered(self.start[rows], self.stop[rows], self.index, self.value, position))
+
+    def column(self, column: int) -> Floats:
+        """Each row's value there. The rows must be sorted."""
+        return _column(*self.parts, column)
+
+
+@kernel
+def _renumbered(start: Ints, stop: Ints, index: Ints, value: Array, position: Ints) -> tuple[Ints, Ints, Array]:
+    size, indptr = (stop - start).sum(), np.zeros(len(start) + 1, np.int64)
+    new_index, new_value, end = np.empty(size, np.int32), np.empty(size, value.dtype), 0
+    for row in range(len(start)):
+        for entry in range(start[row], stop[row]):
+            new_index[end], new_value[end] = position[index[entry]], value[entry]
+            end += new_index[end] >= 0
+        indptr[row + 1] = end
+    return indptr, new_index[:end], new_value[:end]
+
+
+@kernel
+def _column(start: Ints, stop: Ints, index: Ints, value: Floats, column: int) -> Floats:
+    found = np.zeros(len(start), np.float32)
+    for row in range(len(start)):
+        entry = start[row] + np.searchsorted(index[start[row] : stop[row]], column)
+        if entry < stop[row] and index[entry] == column:
+            found[row] = value[entry]
+    return found
+
 
 class TwoWay:
     """A matrix that can be read by row and by column, each with sorted indices."""
@@ -132,6 +164,12 @@ class TwoWay:
         self.width = width
         if self._columns is not None:
             self._columns.grow(width)
+
+    def only(self, rows: Flags, columns: Flags | None = None) -> Self:
+        columns = np.ones(self.width, np.bool_) if columns is None else columns
+        rest = type(self)(self.rows.only(rows, columns), int(columns.sum()))
+        rest._columns = None if self._columns is None else self._columns.only(columns, rows)
+        return rest
 
     def put_rows(self, rows: Ints, matrix: csr_array) -> None:
         """Replace the sorted, distinct `rows`."""

@@ -25,6 +25,10 @@ class Term(NamedTuple):
         wanted = indptr.astype(np.int64, copy=False), items.astype(np.int32, copy=False)
         return _at(*wanted, n_items, self.users.astype(np.int32, copy=False), *self.links.parts, *self.reach.parts)
 
+    def of_item(self, item: int) -> Floats:
+        """The term for every user and one item."""
+        return _times(self.users.astype(np.int32, copy=False), *self.links.parts, self.reach.column(item))
+
 
 class Bar(NamedTuple):
     """Rules out the items in `barred[rows[n]]` for user n."""
@@ -54,9 +58,8 @@ def _add(
         scores = tile[n]
         for link in range(link_start[users[n]], link_stop[users[n]]):
             row, weight = link_row[link], link_weight[link]
-            for entry in range(
-                np.uint64(start[row]), np.uint64(stop[row])
-            ):  # unsigned, to skip the check for negatives
+            # Unsigned, to skip the check for negatives.
+            for entry in range(np.uint64(start[row]), np.uint64(stop[row])):
                 scores[np.uint32(item[entry])] += weight * value[entry]
 
 
@@ -83,6 +86,17 @@ def _at(
         for pair in range(indptr[n], indptr[n + 1]):
             result[pair] = sums[0, items[pair]]
     return result
+
+
+@kernel
+def _times(rows: Ints, start: Ints, stop: Ints, index: Ints, value: Floats, vector: Floats) -> Floats:
+    products = np.zeros(len(rows), np.float32)
+    for n in range(len(rows)):
+        total = np.float32(0)
+        for entry in range(np.uint64(start[rows[n]]), np.uint64(stop[rows[n]])):
+            total += value[entry] * vector[np.uint32(index[entry])]
+        products[n] = total
+    return products
 
 
 @kernel
