@@ -31,7 +31,7 @@ EVENT = pl.Schema(
         "rating": pl.Float64,
     }
 )
-_ENTRY = pl.Schema({"entry": pl.Int64, "received": pl.Float64, **EVENT, "occurrence": pl.Int64})
+_ENTRY = pl.Schema({"entry": pl.Int64(), "received": pl.Float64(), **EVENT, "occurrence": pl.Int64()})
 
 _APPLICATION, _VERSION = 0x4E564846, 1
 _LAYOUT = f"""

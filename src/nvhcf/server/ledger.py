@@ -14,7 +14,7 @@ import polars as pl
 
 from nvhcf.arrays import Ints
 from nvhcf.data.columns import Role
-from nvhcf.data.ids import IdMap, factorize
+from nvhcf.data.ids import IdMap, Indices, factorize
 from nvhcf.data.roles import ROLES
 from nvhcf.data.schema import Schema
 from nvhcf.model.state import State, events_in
@@ -88,7 +88,7 @@ def as_updates(schema: Schema, events: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield from (as_log(schema, events.filter(part)) for part in (untyped, ~untyped))
 
 
-def _rows(known: IdMap, ids: pl.Series) -> Ints:
+def _rows(known: IdMap, ids: pl.Series) -> Indices:
     """Each unknown id gets a negative number of its own."""
     rows = known.lookup(ids)
     if (unknown := rows < 0).sum() > 1:

@@ -1,0 +1,79 @@
+"""The application: routes, the explorer page, and one shape for every refusal."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from nvhcf.errors import InputError
+from nvhcf.server.bodies import Question, Refusal
+from nvhcf.server.guard import KEY_HEADER, Guard, Keys, refusal
+from nvhcf.server.journal import JournalError
+from nvhcf.server.live import log
+from nvhcf.server.metrics import Timing
+from nvhcf.server.routes import add_lookups, add_questions, add_writes
+from nvhcf.server.service import Service
+from nvhcf.server.shortcut import Shortcut
+
+_STATIC = Path(__file__).with_name("static")
+_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_MOST_COMPLAINTS = 20
+_FIELDS = {*Question.model_fields, "events", "users", "items"}
+
+
+def create_app(service: Service, keys: Keys) -> FastAPI:
+    app = FastAPIOffline(
+        title="nvhcf",
+        version=version("nvhcf"),
+        summary="Recommendations that follow every event, user and item as it arrives.",
+        redoc_url=None,
+        static_url="/static/docs",
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        responses={
+            "4XX": {"model": Refusal, "description": "The request is refused, and nothing has changed."},
+            503: {"model": Refusal, "description": "The journal cannot be written. Try again."},
+        },
+        lifespan=lambda _: service.running(),
+    )
+    app.state.service = service
+    for add_routes in (add_questions, add_writes, add_lookups):
+        add_routes(app, service)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def explorer() -> FileResponse:
+        return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    for kind in (RequestValidationError, InputError, JournalError, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Shortcut, service)
+    app.add_middleware(Guard, keys)
+    app.add_middleware(Timing, service.metrics)
+    if keys.full:
+        document = app.openapi()  # which FastAPI keeps
+        document["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "header", "name": KEY_HEADER}}
+        document["security"] = [{"key": []}]
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        return refusal(error)
+    if isinstance(error, JournalError):
+        log.error(error)
+        return refusal(HTTPException(503, "The journal cannot be written, so this is not acknowledged. Try again."))
+    complaints: list[dict[str, Any]]
+    if isinstance(error, RequestValidationError):  # without the input, which may be huge or not even JSON
+        complaints = [{"loc": found["loc"], "msg": found["msg"]} for found in error.errors()[:_MOST_COMPLAINTS]]
+    else:
+        field, _, message = str(error).partition(": ")
+        is_named = field in _FIELDS
+        complaints = [{"loc": ["body", field] if is_named else [], "msg": message if is_named else str(error)}]
+    return JSONResponse({"detail": complaints}, 422)

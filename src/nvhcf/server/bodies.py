@@ -1,0 +1,223 @@
+"""What requests and responses hold. These types check the input and write the OpenAPI document."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, WithJsonSchema
+from typing_extensions import TypedDict
+
+from nvhcf.data.ids import id_key
+from nvhcf.data.limits import MAX_ID_BYTES
+from nvhcf.errors import InputError
+from nvhcf.model.query import Query
+
+MAX_BODY_BYTES = 4 * 2**20
+MAX_K = 1_000
+MAX_HISTORY = 1_000
+MAX_ROWS = 10_000  # events or feature rows in one request
+MAX_IDS = 1_000  # in one URL
+
+
+@contextmanager
+def concerning(field: str) -> Iterator[None]:
+    """Begin an InputError with a field of the request, in place of the library's name for the table."""
+    try:
+        yield
+    except InputError as error:
+        table, _, rest = str(error).partition(": ")
+        is_labelled = table in ("interactions", "user_features", "item_features")
+        raise InputError(f"{field}: {rest if is_labelled else error}") from error
+
+
+def _as_id(value: Any) -> str:
+    if type(value) not in (int, str) or not 0 < len((key := id_key(value)).encode()) <= MAX_ID_BYTES:
+        raise ValueError(f"an id is an integer, or a text of 1 to {MAX_ID_BYTES:,} bytes")
+    return key
+
+
+def _plausible(moment: datetime) -> datetime:
+    if not 1900 <= moment.year < 2200:
+        raise ValueError("the year must be from 1900 to 2199")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _as_sighting(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"item_id": value}
+
+
+_TEXT_ID = {"type": "string", "minLength": 1, "maxLength": MAX_ID_BYTES}
+Id = Annotated[str, BeforeValidator(_as_id), WithJsonSchema({"anyOf": [_TEXT_ID, {"type": "integer"}]})]
+UrlId = Annotated[str, BeforeValidator(_as_id), WithJsonSchema(_TEXT_ID)]
+K = Annotated[int, Field(ge=1, le=MAX_K, description="The length of the list.")]
+_Scalar = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | FiniteFloat
+Value = _Scalar | list[_Scalar] | None
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Sighting(Strict):
+    """An event of the user in question."""
+
+    item_id: Id
+    event: str | None = Field(None, min_length=1, max_length=200, description="Its type, such as view or purchase.")
+    weight: FiniteFloat | None = Field(None, description="A count, in the unit of the log's weight column.")
+    rating: FiniteFloat | None = Field(None, description="On the scale of the log's ratings.")
+    timestamp: Annotated[datetime, AfterValidator(_plausible)] | None = Field(
+        None, description="ISO 8601, in UTC unless it has an offset, or seconds since 1970. Now, if left out."
+    )
+
+
+class Event(Sighting):
+    user_id: Id
+    event_id: Id | None = Field(None, description="Unique to this event. A second event with it is not counted.")
+
+
+class Events(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"events": [{"user_id": 42, "item_id": 7}]}]})
+
+    events: list[Event] = Field(max_length=MAX_ROWS)
+
+
+class _Row(BaseModel):
+    """An id, and values for any of the model's columns. The others keep theirs, and null erases one."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Value]
+
+
+class UserRow(_Row):
+    user_id: Id
+
+
+class ItemRow(_Row):
+    item_id: Id
+
+
+class Users(Strict):
+    users: list[UserRow] = Field(max_length=MAX_ROWS)
+
+
+class Items(Strict):
+    items: list[ItemRow] = Field(max_length=MAX_ROWS)
+
+
+class Person(Strict):
+    """Whom a question is about. Nothing here is stored."""
+
+    user_id: Id | None = Field(None, description="Known or not. Leave it out for an anonymous visitor.")
+    history: list[Annotated[Sighting, BeforeValidator(_as_sighting, json_schema_input_type=Id | Sighting)]] = Field(
+        default_factory=list,
+        max_length=MAX_HISTORY,
+        description="Item ids or events, to count on top of the stored ones.",
+    )
+    features: dict[str, Value] = Field(
+        default_factory=dict, description="Feature values to use in place of the stored ones."
+    )
+
+
+class Question(Query, Person):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"history": [4, 5], "k": 5}]})
+
+    k: K = 10
+
+
+class Pair(Person):
+    item_id: Id
+
+
+class Length(Strict):
+    k: K = 10
+
+
+class ListOptions(Length):
+    details: bool = Field(False, description="Add each score's uncertainty.")
+
+
+class Search(Length):
+    id: list[UrlId] = Field([], max_length=MAX_IDS, description="These ids, in this order. Repeatable.")
+    search: str = Field("", max_length=200, description="Or else those with all these words in their id or text.")
+
+
+class ScoredItem(TypedDict):
+    item_id: int | str
+    score: float
+    score_std: NotRequired[float]
+
+
+class ScoredUser(TypedDict):
+    user_id: int | str
+    score: float
+
+
+class ItemList(TypedDict):
+    items: list[ScoredItem]
+    source: Literal["history", "features", "fallback"]
+    model: str
+    unknown_items: NotRequired[Annotated[list[str], Field(description="Left out of the history.")]]
+
+
+class UserList(TypedDict):
+    users: list[ScoredUser]
+    model: str
+
+
+class Reason(TypedDict):
+    kind: str
+    name: int | str | None
+    effect: float
+
+
+class Explanation(TypedDict):
+    reasons: list[Reason]
+    model: str
+
+
+class Receipt(TypedDict):
+    accepted: int
+    duplicates: Annotated[int, Field(description="Events whose event_id has been counted already.")]
+    ignored: Annotated[int, Field(description="Events with a removed item.")]
+    model: str
+
+
+class Stored(TypedDict):
+    stored: int
+
+
+class Removed(TypedDict):
+    removed: Annotated[int, Field(description="How many of the ids the model knew.")]
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+    model: Annotated[str, Field(description="The start of the model file's SHA-256.")]
+    problems: list[str]
+
+
+class Column(TypedDict):
+    name: str
+    type: str
+    values: Annotated[list[str], Field(description="The commonest, of a category.")]
+
+
+class Table(TypedDict):
+    count: int
+    columns: list[Column]
+
+
+class About(TypedDict):
+    users: Table
+    items: Table
+    model: str
+
+
+class Complaint(TypedDict):
+    loc: list[int | str]
+    msg: str
+
+
+class Refusal(TypedDict):
+    detail: list[Complaint]

@@ -1,0 +1,161 @@
+"""The model being served and its journal, kept in step."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+from filelock import FileLock, Timeout
+
+from nvhcf.data.columns import Side, listed, named
+from nvhcf.data.output import printable
+from nvhcf.errors import InputError
+from nvhcf.model.recommender import NVHCF
+from nvhcf.model.state import State
+from nvhcf.server import replay
+from nvhcf.server.bodies import Event, Receipt, Sighting, concerning
+from nvhcf.server.journal import EVENT, Features, Journal, JournalError
+from nvhcf.server.ledger import tally
+
+log = logging.getLogger("nvhcf.server")
+
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Served:
+    """One model file in memory."""
+
+    model: NVHCF
+    version: str
+
+    @classmethod
+    def load(cls, path: Path, threads: int) -> Self:
+        model = NVHCF.load(path, threads=threads)
+        model.frame_kind = "polars"
+        with path.open("rb") as file:
+            version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
+        model.recommend(model.user_ids.head(1), details=True)
+        model.recommend("\0", history=model.item_ids.head(1), details=True)
+        return cls(model, version)
+
+    @property
+    def state(self) -> State:
+        return self.model._state
+
+    def known(self, side: Side, ids: Sequence[str]) -> list[str]:
+        return [id_ for id_, row in zip(ids, self.state.members(side).ids.lookup(ids), strict=True) if row >= 0]
+
+    def spelt(self, side: Side, features: Features) -> Features:
+        """The features under the model's names for them. A value for no column would be lost, so it is refused."""
+        columns = [column.name for column in self.state.members(side).encoder.report]
+        names = {name: name if name in columns else named(columns, name) for name in features}
+        if unknown := [name for name, own in names.items() if own is None]:
+            raise InputError(f"The model has no {side} column {listed(unknown)}. It has {listed(columns)}.")
+        return {str(names[name]): value for name, value in features.items()}
+
+
+class Live:
+    """Each write is checked, then journalled, then shown to the model.
+
+    Call the methods from one thread. They change the model in `model_thread`, between its answers to questions.
+    """
+
+    def __init__(self, served: Served, journal: Path, model_thread: Executor) -> None:
+        self._model_thread = model_thread
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(FileLock(f"{journal}.lock", timeout=0, thread_local=False))
+            except Timeout:
+                raise JournalError(
+                    f"Another server is using {journal}. Stop it, or give this one a --journal."
+                ) from None
+            except OSError as error:
+                raise JournalError(f"Cannot write {journal}: {error.strerror}. Choose another --journal.") from error
+            self._journal = Journal(journal)
+            stack.callback(self._journal.close)
+            self.adopt(served)
+            self.close = stack.pop_all().close
+
+    def adopt(self, served: Served) -> None:
+        """Replay the journal on a freshly loaded model, and only then serve it."""
+        model, contents = served.model, self._journal.contents()
+        replay.replay_removals(model, contents)
+        backlog = replay.backlog(model, contents.events)
+        unreadable = replay.replay_rows(model, contents) + len(backlog.unreadable)
+        if len(pending := backlog.pending):
+            # Occurrences now count on from this model's events, which may be fewer than the last one's.
+            occurrence = pl.Series("occurrence", tally(served.state, pending).occurrences)
+            self._journal.renumber(pending.with_columns(occurrence).filter(occurrence != pending["occurrence"]))
+            replay.add_events(model, pending)
+        self.served, self.unreadable = served, unreadable
+        log.info(f"Model {served.version} holds {len(backlog.held):,} journal events, and got {len(pending):,} more.")
+        if unreadable:
+            log.warning(printable(f"It cannot read {unreadable:,} entries of {self._journal.path}. They stay there."))
+
+    def add_events(self, requests: list[Sequence[Event]]) -> list[Receipt]:
+        """The events of several requests, in one commit and one update. If any is refused, nothing changes."""
+        served, journal = self.served, self._journal
+        accepted: list[Event] = []
+        event_ids: set[str] = set()
+        receipts = []
+        for events in requests:
+            receipt = Receipt(accepted=0, duplicates=0, ignored=0, model=served.version)
+            for event in events:
+                if event.event_id and (event.event_id in event_ids or journal.has_receipt(event.event_id)):
+                    receipt["duplicates"] += 1
+                elif journal.is_removed("item", event.item_id):  # a late click must not list the item again
+                    receipt["ignored"] += 1
+                else:
+                    receipt["accepted"] += 1
+                    accepted.append(event)
+                    event_ids.update([event.event_id] if event.event_id else [])
+            receipts.append(receipt)
+        if accepted:
+            frame = event_frame((event.user_id, event) for event in accepted)
+            with concerning("events"):
+                occurrences = tally(served.state, frame).occurrences
+            journal.add_events(frame, occurrences.tolist(), event_ids)
+            self._model_thread.submit(replay.add_events, served.model, frame).result()
+        return receipts
+
+    def put(self, side: Side, given: Iterable[tuple[str, Features]]) -> int:
+        served = self.served
+        rows: dict[str, Features] = {}
+        with concerning(f"{side}s"):
+            for id_, features in given:
+                rows[id_] = rows.get(id_, {}) | served.spelt(side, features)
+            tables = list(replay.feature_tables(side, rows))
+            for table in tables:
+                served.state.schema.read_features(table, side)
+        self._journal.put(side, rows)
+        for table in tables:
+            self._model_thread.submit(replay.put, served.model, side, table).result()
+        return len(rows)
+
+    def remove(self, side: Side, ids: Sequence[str]) -> int:
+        """Unknown ids are noted too, for a later model may have them."""
+        served = self.served
+        if known := served.known(side, list(dict.fromkeys(ids))):
+            # Before the journal, which must never hold a removal that the model refuses.
+            self._model_thread.submit(served.model.remove, **{f"{side}s": known}).result()
+        self._journal.remove(side, ids)
+        return len(known)
+
+
+def event_frame(events: Iterable[tuple[str, Sighting]]) -> pl.DataFrame:
+    """Each user's id with an event of theirs, as the journal holds them. One without a time has just happened."""
+    now = time.time_ns() // 1000
+    rows = [
+        (user, e.item_id, (e.timestamp - _EPOCH) // _MICROSECOND if e.timestamp else now, e.event, e.weight, e.rating)
+        for user, e in events
+    ]
+    return pl.DataFrame(rows, EVENT, orient="row")

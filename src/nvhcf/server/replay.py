@@ -1,0 +1,82 @@
+"""Bringing a model, as it comes from its file, up to date with a journal."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from nvhcf.data.columns import Side
+from nvhcf.errors import InputError
+from nvhcf.model.recommender import NVHCF
+from nvhcf.server.journal import SIDES, Contents, Features
+from nvhcf.server.ledger import as_updates, tally
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """A journal's events, as one model sees them."""
+
+    held: pl.DataFrame
+    pending: pl.DataFrame
+    unreadable: pl.DataFrame  # of a type or with a rating that this model has no rule for
+
+
+def backlog(model: NVHCF, events: pl.DataFrame) -> Backlog:
+    held, pending, unreadable = [events.clear()], [events.clear()], [events.clear()]
+    for _, alike in events.group_by("event", pl.col("rating").is_null()):
+        try:
+            is_held = alike["occurrence"].to_numpy() <= tally(model._state, alike).in_model
+        except InputError:
+            unreadable.append(alike)
+        else:
+            held.append(alike.filter(is_held))
+            pending.append(alike.filter(~is_held))
+    return Backlog(*(pl.concat(parts).sort("entry") for parts in (held, pending, unreadable)))
+
+
+def replay_removals(model: NVHCF, contents: Contents) -> None:
+    """This comes first: all that the journal has of a removed user arrived after the removal."""
+    users, items = contents.removed("user", model.user_ids), contents.removed("item", model.item_ids)
+    if len(users) or len(items):
+        model.remove(users, items)
+
+
+def replay_rows(model: NVHCF, contents: Contents) -> int:
+    """Returns the number of rows that this model cannot read."""
+    unreadable = 0
+    for side in SIDES:
+        for table in feature_tables(side, {row.id: row.features for row in contents.rows[side]}):
+            try:
+                put(model, side, table)
+            except InputError:
+                readable = [row for row in table if _can_read(model, side, row)]
+                unreadable += len(table) - len(readable)
+                if readable:
+                    put(model, side, readable)
+    return unreadable
+
+
+def add_events(model: NVHCF, events: pl.DataFrame) -> None:
+    for table in as_updates(model._state.schema, events):
+        model.update(table)
+
+
+def put(model: NVHCF, side: Side, table: list[Features]) -> None:
+    model.update(**{f"{side}_features": table})
+
+
+def feature_tables(side: Side, rows: Mapping[str, Features]) -> Iterator[list[Features]]:
+    """Rows with the same columns and types, because in one table a value that a row lacks would be erased."""
+    tables = defaultdict(list)
+    for id_, features in rows.items():
+        shape = frozenset((name, type(value)) for name, value in features.items())
+        tables[shape].append({f"{side}_id": id_, **features})
+    yield from tables.values()
+
+
+def _can_read(model: NVHCF, side: Side, row: Features) -> bool:
+    with suppress(InputError):
+        return bool(model._state.schema.read_features([row], side))
+    return False

@@ -1,0 +1,105 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+
+import polars as pl
+import pytest
+from fastapi.testclient import TestClient
+
+from nvhcf import NVHCF
+from nvhcf.data.shop import Shop, generate_shop
+from nvhcf.server.app import create_app
+from nvhcf.server.guard import Keys
+from nvhcf.server.service import Service
+
+
+@pytest.fixture(scope="session")
+def tables():
+    """A shop with views and purchases, and with awkward ids: integers for users and text for items."""
+    events, users, items = generate_shop(users=300, items=120, events=4000)
+    user_id = pl.col("user_id").replace({299: 0, 300: 2**63 - 1})
+    item_id = pl.col("item_id").cast(pl.String).replace({"118": "007", "119": "NA", "120": "a/é"})
+    event = pl.when(pl.int_range(pl.len()) % 4 == 0).then(pl.lit("purchase")).otherwise(pl.lit("view"))
+    return Shop(
+        events.with_columns(user_id, item_id, event=event), users.with_columns(user_id), items.with_columns(item_id)
+    )
+
+
+@pytest.fixture(scope="session")
+def trained(tables, tmp_path_factory):
+    path = tmp_path_factory.mktemp("trained") / "shop.nvhcf"
+    NVHCF(epochs=3, dim=16).fit(*tables).save(path)
+    return path
+
+
+@pytest.fixture
+def model_file(trained, tmp_path):
+    return shutil.copy(trained, tmp_path / "shop.nvhcf")
+
+
+@pytest.fixture
+def library(trained):
+    return NVHCF.load(trained)
+
+
+class Client(TestClient):
+    def ok(self, method, url, body=None, **options):
+        response = self.request(method, url, json=body, **options)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def ids(self, **question):
+        return [item["item_id"] for item in self.ok("POST", "/recommend", question)["items"]]
+
+    def tell(self, *events):
+        return self.ok("POST", "/events", {"events": events})
+
+    def count(self, user):
+        return len(self.ok("GET", f"/users/{user}/events?k=1000")["events"])
+
+    def swap(self, change):
+        """Change the model file, and wait until the server has tried it."""
+        before, deadline = self._swaps(), time.monotonic() + 60
+        change()
+        while self._swaps() == before:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    def _swaps(self):
+        return re.findall("nvhcf_model_swaps_total{.*", self.get("/metrics").text)
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """A server in this process, for a `with` block."""
+    return lambda path, *keys: Client(create_app(Service(path), Keys(*keys)), base_url="http://localhost:8000")
+
+
+@pytest.fixture
+def client(serving, model_file):
+    with serving(model_file) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def server_process():
+    """`nvhcf serve` in a process of its own, with its URL, for a `with` block."""
+
+    @contextmanager
+    def start(path, **environment):
+        command = [sys.executable, "-m", "nvhcf", "serve", str(path), "--port", "0"]
+        environment = os.environ | {"NVHCF_API_KEY": "", "NVHCF_READ_KEY": ""} | environment
+        with ExitStack() as stack:
+            log = stack.enter_context(path.with_name("server.log").open("w+", encoding="utf-8"))
+            process = stack.enter_context(subprocess.Popen(command, stderr=log, env=environment))
+            stack.callback(process.kill)
+            while not (url := re.search(r"http://\S+", said := path.with_name("server.log").read_text("utf-8"))):
+                assert process.poll() is None, said
+                time.sleep(0.02)
+            yield process, url[0]
+
+    return start

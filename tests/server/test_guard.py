@@ -1,0 +1,164 @@
+"""Who is let in, and what bad input gets."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from nvhcf.cli import app
+from nvhcf.errors import InputError
+from nvhcf.server.bodies import MAX_BODY_BYTES, MAX_HISTORY, MAX_K, MAX_ROWS
+from nvhcf.server.guard import Keys
+
+EXAMPLES = int(os.environ.get("NVHCF_FUZZ_EXAMPLES", 10))
+EVENTS = {"events": [{"user_id": 900, "item_id": 1}]}
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(scope="module")
+def client(serving, trained, tmp_path_factory):
+    """Shared, because a refused request changes nothing."""
+    with serving(shutil.copy(trained, tmp_path_factory.mktemp("guarded") / "shop.nvhcf")) as client:
+        yield client
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "shop.example"])
+def test_other_addresses_need_a_key(host):
+    with pytest.raises(InputError, match="NVHCF_API_KEY"):
+        Keys().check(host)
+    Keys("secret").check(host)
+
+
+def test_serve_refuses_before_it_loads_the_model():
+    def serve(*options, **keys):
+        result = CliRunner().invoke(app, ["serve", "absent.nvhcf", *options], env={"NVHCF_API_KEY": ""} | keys)
+        assert result.exit_code == 2
+        return result.stderr
+
+    assert "NVHCF_API_KEY" in serve("--port", "0", NVHCF_READ_KEY="reader")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in serve("--port", str(taken.getsockname()[1]))
+
+
+def test_keys(serving, model_file):
+    with serving(model_file, "writer", "reader") as client:
+
+        def statuses(key):
+            requests = [
+                ("GET", "/recommend/5", None),
+                ("POST", "/recommend", {}),
+                ("GET", "/metrics", None),
+                ("POST", "/events", EVENTS),
+                ("PUT", "/items", {"items": []}),
+                ("DELETE", "/users/6", None),
+            ]
+            headers = {} if key is None else {"X-API-Key": key}
+            return [client.request(verb, url, json=body, headers=headers).status_code for verb, url, body in requests]
+
+        assert statuses(None) == statuses("") == statuses("write") == statuses("é".encode()) == [401] * 6
+        assert statuses("reader") == [200] * 3 + [403] * 3
+        assert statuses("writer") == [200] * 6
+        for url in ("/", "/health", "/docs", "/static/explorer.js"):
+            assert client.get(url, headers={"Host": "shop.example"}).status_code == 200
+        assert client.get("/openapi.json").json()["security"] == [{"key": []}]
+        assert client.options("/events", headers={"Origin": "http://shop.example"}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://shop.example"},
+        {"Origin": "http://localhost:3000"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "document"},
+        {"Host": "rebound.example:8000", "Origin": "http://rebound.example:8000"},
+        {"Host": "localhost.example"},
+        {"Host": "[::1"},
+    ],
+)
+def test_other_origins_neither_read_nor_write(client, headers):
+    assert client.get("/recommend/5", headers=headers).status_code == 403
+    assert client.post("/events", json=EVENTS, headers=headers).status_code == 403
+    assert client.count(900) == 0
+
+
+def test_the_servers_own_page_and_links_to_it_are_let_in(client):
+    for host in ("localhost:8000", "127.0.0.1:8000", "[::1]:8000"):
+        client.ok("POST", "/recommend", {}, headers={"Host": host, "Origin": f"http://{host}"})
+    assert client.get("/", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}).status_code == 200
+
+
+def event(**fields):
+    return {"events": [{"user_id": 900, "item_id": 1} | fields]}
+
+
+@pytest.mark.parametrize(
+    ("verb", "url", "body", "named"),
+    [
+        ("GET", "/recommend/5?k=0", None, '"k"'),
+        ("GET", f"/recommend/5?k={MAX_K + 1}", None, '"k"'),
+        ("GET", "/recommend/5?genre=Art", None, '"genre"'),
+        ("GET", "/recommend/", None, '"user_id"'),
+        ("POST", "/recommend", {"history": [1] * (MAX_HISTORY + 1)}, '"history"'),
+        ("POST", "/recommend", {"history": [{"item_id": 1, "event": "wink"}]}, '"history"'),
+        ("POST", "/recommend", {"user_id": 1.5}, '"user_id"'),
+        ("POST", "/recommend", {"features": {"age": "old"}}, "'age'"),
+        ("POST", "/recommend", {"features": {"segmnt": "Art"}}, "'segmnt'"),
+        ("POST", "/recommend", {"where": {"gnere": "Art"}}, "'gnere'"),
+        ("POST", "/recommend", {"were": {}}, '"were"'),
+        ("POST", "/events", event(item_id=""), '"item_id"'),
+        ("POST", "/events", event(user_id=True), '"user_id"'),
+        ("POST", "/events", event(event="wink"), "'wink'"),
+        ("POST", "/events", event(rating=5), "rating"),
+        ("POST", "/events", event(timestamp="soon"), '"timestamp"'),
+        ("POST", "/events", {"events": event()["events"] * (MAX_ROWS + 1)}, '"events"'),
+        ("PUT", "/items", {"items": [{"item_id": "new"}, {"item_id": 1, "price": "dear"}]}, "'price'"),
+        ("PUT", "/items", {"items": [{"item_id": "new", "prise": 1}]}, "'prise'"),
+        ("PUT", "/users", {"users": [{"age": 1}]}, '"user_id"'),
+        ("DELETE", "/users", None, '"id"'),
+    ],
+)
+def test_bad_input_is_named(client, verb, url, body, named):
+    response = client.request(verb, url, json=body)
+    assert response.status_code == 422
+    assert named in response.text
+    assert client.ok("GET", "/items?id=new")["items"] == []
+    assert client.count(900) == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "headers", "status"),
+    [
+        (b'{"events": []}', {"Content-Type": "text/plain"}, 415),
+        (b'{"events": [', JSON, 400),
+        (b'{"events": [{"user_id": "\\ud800", "item_id": 1}]}', JSON, 400),
+        (b"[" * 100_000, JSON, 400),
+        (b'{"events": [{"user_id": 1, "item_id": 1, "weight": NaN}]}', JSON, 422),
+        (b" " * (MAX_BODY_BYTES + 1), JSON, 413),
+        ([b" " * 2**20] * 5, JSON, 413),
+    ],
+    ids=["form", "cut off", "half a character", "deep", "NaN", "large", "large in chunks"],
+)
+def test_bad_bodies(client, content, headers, status):
+    response = client.post("/events", content=content if isinstance(content, bytes) else iter(content), headers=headers)
+    assert response.status_code == status
+    assert response.json()["detail"][0]["msg"]
+
+
+def test_schemathesis_finds_no_500(server_process, model_file):
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    options = (
+        f"--checks {checks} --phases examples,coverage,fuzzing --max-examples {EXAMPLES} --generation-deterministic"
+    )
+    with server_process(model_file) as (_, url):
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", *options.split()]
+        result = subprocess.run(command, cwd=model_file.parent, capture_output=True, encoding="utf-8")
+    print(result.stdout)
+    assert result.returncode == 0, result.stderr + model_file.with_name("server.log").read_text("utf-8")
+    assert re.search(r"Tested: 1[7-9]", result.stdout)
