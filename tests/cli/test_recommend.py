@@ -17,7 +17,7 @@ def recommend(nvhcf, shop_model):
 
 @pytest.fixture
 def terminal(monkeypatch):
-    monkeypatch.setattr(import_module("nvhcf.cli.recommend"), "on_terminal", lambda: True)
+    monkeypatch.setattr(import_module("nvhcf.cli.asking"), "on_terminal", lambda: True)
     monkeypatch.setenv("COLUMNS", "200")
 
 

@@ -7,11 +7,14 @@ import typer
 from nvhcf.cli.console import reporting
 from nvhcf.cli.datasets import datasets
 from nvhcf.cli.demo import demo
+from nvhcf.cli.explain import explain
 from nvhcf.cli.export import export
 from nvhcf.cli.inspect import inspect
 from nvhcf.cli.recommend import recommend
 from nvhcf.cli.serve import serve
+from nvhcf.cli.similar import similar
 from nvhcf.cli.train import train
+from nvhcf.cli.update import update
 
 app = typer.Typer(
     name="nvhcf",
@@ -22,7 +25,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-COMMANDS: list[Callable[..., None]] = [demo, inspect, train, recommend, serve, export, datasets]
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    inspect,
+    train,
+    recommend,
+    similar,
+    explain,
+    update,
+    serve,
+    export,
+    datasets,
+]
 for command in COMMANDS:
     app.command()(reporting(command))
 

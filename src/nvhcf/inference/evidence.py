@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.compiled import kernel
 from nvhcf.data.feedback import Feedback
-from nvhcf.knobs import K
 from nvhcf.ranking.rows import Rows, TwoWay, grown, kept, with_values
 
 LATELY = 0.1  # the newest share of all likes, from which trends are read
 _DEGREE_DAMPING = -0.5
+_AGE_OFFSET, _AGE_DAMPING = 2.0, -1.5
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Likes:
         return _ages(self.matrix.indptr.astype(np.int64), np.where(np.isnan(self.time), -np.inf, self.time))
 
     def recent(self) -> csr_array:
-        return with_values(self.matrix, self.matrix.data * (K("age0", 2.0) + self.ages()) ** -K("agep", 1.5))
+        return with_values(self.matrix, self.matrix.data * (_AGE_OFFSET + self.ages()) ** _AGE_DAMPING)
 
     def lately(self) -> Flags:
         late: Flags = self.time > (np.nanquantile(self.time, 1 - LATELY) if self.timed else np.inf)

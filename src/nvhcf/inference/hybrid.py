@@ -1,23 +1,21 @@
 """The default model's scores: a dot product of gated posterior means, plus three sparse neighbour terms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
-from nvhcf.inference.gates import Gates, user_knots
+from nvhcf.inference.gates import Gates, exposure_discount, item_knots, user_knots
 from nvhcf.inference.scorer import Arrays, Embeddings, Scorer, Scores, under, within
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.inference.spread import spread_along
 from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.rows import Rows, TwoWay, grown, pair_products, scaled
+from nvhcf.ranking.rows import Rows, TwoWay, grown, scaled
 from nvhcf.ranking.terms import Term
-from nvhcf.ranking.topk import pair_scores
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
 
@@ -25,7 +23,9 @@ if TYPE_CHECKING:
     from nvhcf.inference.reader import Reader
 
 GRAPHS = ("likes", "features")
-MOVEMENT_SIGNS = 17
+# The posterior's spread, the item's base and popularity, a constant, and a step for each later knot of the user's likes.
+# Within these bounds, more likes can only lower `score_std`.
+MOVEMENT_BOUNDS = np.array([(0.3, 2), (-0.3, 0.3), (-0.3, 0.3), (-5, 5), (-3, 0), (-3, 0), (-3, 0)]).T
 _LINKS = (*GRAPHS, "peers")
 _OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
 _OF_ITEMS = ("anchor", "offset", "item_vector", "item_scale")
@@ -33,8 +33,7 @@ _TASTE_WEIGHT = 0.5  # a typical gate, as the scale of a user's vector has to sh
 _USERS_A_BLOCK = 65_536
 
 
-@dataclass(frozen=True)
-class HybridProfiles:
+class HybridProfiles(NamedTuple):
     """Row `rows[n]` of each table is user n's."""
 
     rows: Ints
@@ -58,7 +57,8 @@ class HybridScorer(Scorer[HybridProfiles]):
         """Trained networks under which nobody is inferred yet."""
         width = settings.dim + len(LEVELS) + 1
         arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
-        arrays["tables.movement"] = np.eye(MOVEMENT_SIGNS, dtype=np.float32)[0]
+        arrays["tables.movement"] = np.eye(MOVEMENT_BOUNDS.shape[1], dtype=np.float32)[0]
+        arrays["tables.exposure_discount"] = np.zeros(1, np.float32)
         for side in ("user", "item"):
             arrays[f"tables.{side}_vector"] = np.zeros((0, width), np.float32)
             arrays[f"tables.{side}_scale"] = np.zeros((0, settings.dim), np.float16)
@@ -92,6 +92,7 @@ class HybridScorer(Scorer[HybridProfiles]):
             self.put_users(block, self.reader.users(self.evidence.histories(block)))
         if len(items):
             self.put_items(self.reader.items(items))
+            self._follow_exposure()
 
     def put_users(self, rows: Ints, signals: UserSignals) -> None:
         profiles = self.profiles(signals)
@@ -104,6 +105,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         gates = self.gates.of_items(signals.count, signals.trained)
         latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
         own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
+        own -= self.tables["exposure_discount"] * item_knots(signals.count)[:, 1] * ~signals.trained
         self.tables["item_vector"][signals.rows] = np.column_stack([latent, signals.levels, own])
         self.tables["item_scale"][signals.rows] = signals.scale
         if "_item_vectors" in vars(self):
@@ -137,9 +139,10 @@ class HybridScorer(Scorer[HybridProfiles]):
         return self.profiles(self.reader.users(histories))
 
     def scores(self, profiles: HybridProfiles) -> Scores:
-        reach = {name: graph.rows for name, graph in self.graphs.items()} | {"peers": self.evidence.likes.rows}
-        terms = [Term(profiles.rows, profiles.links[name], reach[name]) for name in _LINKS]
-        return Scores(DotScores(profiles.vectors[profiles.rows], self._item_vectors), terms)
+        rows, vectors, _, links = profiles
+        terms = [Term(rows, links[name], graph.rows) for name, graph in self.graphs.items()]
+        terms.append(Term(rows, links["peers"], self.evidence.likes.rows))
+        return Scores(DotScores(vectors.take(rows, axis=0), self._item_vectors), terms)
 
     def score_std(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
         dim, tables = self.settings.dim, self.tables
@@ -150,10 +153,10 @@ class HybridScorer(Scorer[HybridProfiles]):
 
     def drawn(self, profiles: HybridProfiles, user: int, width: float, random: np.random.Generator) -> Floats:
         """Given the user's draw, an item's draw matters only along it, so one number an item stands for the vector."""
-        dim, own = self.settings.dim, replace(profiles, rows=profiles.rows[user : user + 1])
+        dim, own = self.settings.dim, profiles._replace(rows=profiles.rows[user : user + 1])
         vector = own.vectors[own.rows]
         vector[:, :dim] += width * random.standard_normal(dim, np.float32) * own.scale[own.rows]
-        scores = Scores(DotScores(vector, self._item_vectors), self.scores(own).terms).of_users(slice(0, 1))[0]
+        scores: Floats = Scores(DotScores(vector, self._item_vectors), self.scores(own).terms).of_users(slice(0, 1))[0]
         variance = self._item_variances @ np.square(vector[0, :dim]) + self._popularity_variance(slice(None))
         scores += width * np.sqrt(variance) * random.standard_normal(len(scores), np.float32)
         return scores
@@ -172,19 +175,14 @@ class HybridScorer(Scorer[HybridProfiles]):
             for cached in ("_item_vectors", "_item_variances"):
                 vars(self).pop(cached, None)
         self._keep_in_panel(users)
+        vars(self).pop("reader", None)
 
     def movement_signs(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
-        """What predicts the log of how far each score moves with the user's next likes. The posterior's is first."""
+        """What predicts the log of how far each score moves with the user's next likes, in MOVEMENT_BOUNDS' order."""
         dim, rows, vectors = self.settings.dim, profiles.rows[users], self.tables["item_vector"]
-        scores = self.scores(profiles)
-        latent = pair_products(profiles.vectors[:, :dim], rows, vectors[:, :dim], items)
-        dense = scores.dense.at(users, items)
-        sparse = pair_scores(scores.dense, scores.terms, users, items) - dense
-        # Bounded, so that a pair unlike any in the hold-out cannot get an absurd figure.
-        parts = np.column_stack([np.ones(len(rows)), latent, dense - latent, sparse]).clip(-1, 4)
-        by_count = user_knots(profiles.links["likes"].lengths(rows))[:, :, None] * parts[:, None]
         posterior = np.log(spread_along(vectors[:, :dim], items, profiles.scale, rows) + 1e-3)
-        return np.column_stack([posterior, by_count.reshape(len(rows), MOVEMENT_SIGNS - 1)]).astype(np.float32)
+        reached = user_knots(profiles.links["likes"].lengths(rows))[:, ::-1].cumsum(axis=1)[:, ::-1]
+        return np.column_stack([posterior, vectors[items, dim : dim + 2], reached]).astype(np.float32)
 
     def arrays(self) -> Arrays:
         arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)
@@ -194,6 +192,19 @@ class HybridScorer(Scorer[HybridProfiles]):
             arrays |= under(f"graphs.{name}", graph.rows.arrays())
         return arrays
 
+    def _follow_exposure(self) -> None:
+        """This shifts every new item, so it waits until the change is worth it."""
+        tables, at_fit, likes = self.tables, self.evidence.at_fit, self.evidence.likes.columns
+        new = np.flatnonzero(~at_fit.items)
+        change = (
+            exposure_discount(likes.lengths(new), float(at_fit.typical_degrees[1])) - tables["exposure_discount"][0]
+        )
+        if abs(change) > 0.05:
+            tables["exposure_discount"] += change
+            tables["item_vector"][new, -1] -= change * item_knots(likes.lengths(new))[:, 1]
+            if "_item_vectors" in vars(self):
+                self._item_vectors.refresh(tables["item_vector"], new)
+
     def _popularity_variance(self, items: Ints | slice) -> Array:
         """A new item's popularity is a Poisson rate, and the variance of its log is about the trigamma of the count."""
         inverse = 1 / (self.evidence.likes.columns.lengths(items) + 1)
@@ -201,13 +212,12 @@ class HybridScorer(Scorer[HybridProfiles]):
         return variance
 
     def _keep_in_panel(self, users: Flags) -> None:
-        """The item decoder's panel holds some users' tastes. The average user takes a leaver's seat, which gets row -1."""
-        seats, weights = self.tables.get("panel_users", np.full(len(self.weights["panel"]), -1)), self.weights
+        """The item decoder's panel holds some users' tastes. The average user, row -1, takes a leaver's seat."""
+        seats, weights = self.tables["panel_users"], self.weights
         row = np.append(np.where(users, users.cumsum() - 1, -1), -1)[seats]
         if (left := (row < 0) & (seats >= 0)).any():
             weights["panel"] = np.where(left[:, None], weights["centre"], weights["panel"])
             weights["panel_offset"] = np.where(left, weights["panel_offset"].mean(), weights["panel_offset"])
-            vars(self).pop("reader", None)
         self.tables["panel_users"] = row
 
     def _grow(self) -> None:

@@ -112,9 +112,7 @@ class PaperScorer(Scorer[Floats]):
             (user[:, 0], user[:, 1], tables["user_noise"]), (item[:, 0], item[:, 1], tables["item_noise"])
         )
 
-    def _through_head(
-        self, user: tuple[Floats, Floats, Floats], item: tuple[Floats, Floats, Floats]
-    ) -> MonteCarloScores:
+    def _through_head(self, user: tuple[Array, Array, Array], item: tuple[Array, Array, Array]) -> MonteCarloScores:
         """Each side is its means, its scales and its noise."""
         head = within("head", self.weights)
         users, items = Draws(*user, **within("from_user", head)), Draws(*item, **within("from_item", head))
@@ -129,9 +127,9 @@ class PaperScorer(Scorer[Floats]):
         from nvhcf.networks.layers import restored
         from nvhcf.networks.paper import PaperNetwork
 
-        sizes = (len(self.weights[f"{side}.posterior.from_feedback"]) for side in ("item", "user"))
+        users, items = (len(self.weights[f"{side}.posterior.from_feedback"]) for side in ("item", "user"))
         widths = self.evidence.user_features.width, self.evidence.item_features.width
-        return restored(PaperNetwork(self.settings, *sizes, *widths), self.weights)
+        return restored(PaperNetwork(self.settings, users, items, *widths), self.weights)
 
     def _infer(self, side: Side, likes: csr_array, features: csr_array) -> Floats:
         # The inference networks have an input for each user or item of the fit, and none for later ones.

@@ -18,6 +18,9 @@ from nvhcf.workers import Workers
 Profiles = TypeVar("Profiles")
 Arrays = dict[str, Array]
 
+# The weights, of either side's networks, that have a row for each feature column.
+OF_FEATURES = ("prior.skip", "prior.first", "posterior.from_features")
+
 
 class Embeddings(NamedTuple):
     """Posteriors, a row for each id."""
@@ -90,6 +93,11 @@ class Scorer(ABC, Generic[Profiles]):
     @abstractmethod
     def arrays(self) -> Arrays:
         """All that the constructor needs to make this scorer again."""
+
+    def forget_user_features(self, columns: Ints) -> None:
+        """Erase what the networks learned of these columns. Call it before `keep`, which has them built again."""
+        for name in self.weights.keys() & {f"user.{layer}" for layer in OF_FEATURES}:
+            self.weights[name][columns] = 0
 
     def to_logits(self, scores: Floats) -> Floats:
         """Rules are applied to log-odds, which most scores are already."""

@@ -32,7 +32,7 @@ def read_archive(path: Path) -> dict[str, Array]:
     if not path.is_file():
         raise ModelFileError(f"There is no model file {path}. `nvhcf train` or `NVHCF.save` writes one.")
     try:
-        with safe_open(path, framework="numpy") as file:
+        with safe_open(path, framework="numpy", backend="pread") as file:
             header = file.metadata() or {}
             if header.get("format") != FORMAT:
                 raise ModelFileError(f"{path} is not an nvhcf model file. `nvhcf train` or `NVHCF.save` writes one.")

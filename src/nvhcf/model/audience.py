@@ -61,6 +61,11 @@ class Audience:
             return self._state.users.ids.column(self.rows[positions])
         return self.ids[positions.astype(np.uint32)]
 
+    def one_id(self, position: int, times: int) -> pl.Series:
+        if self._all_known:
+            return self._state.users.ids.series.new_from_index(int(self.rows[position]), times)
+        return self.ids.new_from_index(position, times)
+
     @cached_property
     def people(self) -> tuple[IdMap, Ints]:
         """The distinct users, and each requested user's position among them."""

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Flags, Ints
+from nvhcf.arrays import Array, Flags, Ints
 from nvhcf.data.columns import listed, named
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.reading import Reader
@@ -20,6 +20,9 @@ _MOST_CHUNKS = 256
 
 
 class Members:
+    _lines: pl.DataFrame
+    _line: Array  # of each member
+
     def __init__(self, ids: IdMap, table: pl.DataFrame, encoder: FeatureEncoder) -> None:
         self.ids, self.encoder = ids, encoder
         self.noun = ids.series.name.removesuffix("_id")

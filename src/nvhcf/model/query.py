@@ -26,6 +26,7 @@ Value = Annotated[StrictBool | Annotated[int, Field(strict=True)] | FiniteFloat 
 Values = Annotated[Value | list[Value], _Plain]
 Operator = Literal["in", "not", "all", "lt", "le", "gt", "ge"]
 Where = dict[str, Values | dict[Operator, Values]]
+Conditions = Mapping[str, Any] | None  # a `Where` that is yet to be checked
 
 
 class Query(BaseModel):
@@ -73,7 +74,7 @@ class Query(BaseModel):
 class Options(TypedDict, total=False):
     """The fields of `Query` that `recommend` takes as they are, for editors and type checkers."""
 
-    where: Mapping[str, Any] | None
+    where: Conditions
     filter_seen: bool | Sequence[str]
     buy_again: bool
     max_per: Mapping[str, int] | None

@@ -1,7 +1,7 @@
 """The public class."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any, Self, Unpack, get_args
 
 import polars as pl
 
-from nvhcf.arrays import Array
 from nvhcf.data.columns import Side, listed
 from nvhcf.data.dataset import Dataset, read_dataset
 from nvhcf.data.frames import FrameKind, to_frame
@@ -22,11 +21,13 @@ from nvhcf.inference.scorer import Embeddings
 from nvhcf.model.archive import read_archive, write_archive
 from nvhcf.model.audience import Audience
 from nvhcf.model.explaining import explain
+from nvhcf.model.extending import extended
 from nvhcf.model.lookups import audiences, similar, stored_events
-from nvhcf.model.query import Options, Query, Where
-from nvhcf.model.request import Request, predict
+from nvhcf.model.query import Conditions, Options, Query
+from nvhcf.model.request import Columns, Request, as_polars, predict
 from nvhcf.model.state import News, State, evidence_in
 from nvhcf.model.storage import packed, unpacked
+from nvhcf.model.vocabulary import former_columns
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
 from nvhcf.workers import Workers
@@ -58,7 +59,8 @@ class NVHCF:
     @classmethod
     def paper(cls, settings: Settings | None = None, **values: Any) -> Self:
         """The model as Xiao, Liang, Shen and Meng describe it."""
-        return cls(settings, **values | {"architecture": "paper"})
+        values["architecture"] = "paper"
+        return cls(settings, **values)
 
     def fit(self, interactions: Table | Dataset, user_features: Table = None, item_features: Table = None) -> Self:
         """Train afresh, until the hold-out says to stop. The result has learned from every event."""
@@ -74,6 +76,38 @@ class NVHCF:
         with progress_bar(self._progress) as progress:
             scorer, rounds = fit_scorer(self.settings, evidence_in(data, likes), likes, self._workers, progress)
         self._fitted = State.of(self.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+        return self
+
+    def fit_partial(
+        self,
+        interactions: Table = None,
+        user_features: Table = None,
+        item_features: Table = None,
+        *,
+        epochs: int | None = None,
+    ) -> Self:
+        """Add the tables as `update` does, then train briefly on all that the model holds, from its present weights.
+
+        Give only events that it does not hold yet. If anything fails, nothing changes. An untrained model is fitted.
+        """
+        started = time.perf_counter()
+        epochs = Settings(epochs=epochs).epochs
+        from nvhcf.model.progress import progress_bar
+        from nvhcf.training.continuing import continue_scorer
+
+        with self._lock:
+            if self._fitted is None and interactions is not None and epochs is None:
+                return self.fit(interactions, user_features, item_features)
+            old = self._state
+            data = extended(old, self._read(interactions, user_features, item_features))
+            former = {
+                "user": former_columns(old.users.encoder, data.schema.user_encoder),
+                "item": former_columns(old.items.encoder, data.schema.item_encoder),
+            }
+            with progress_bar(self._progress) as progress:
+                evidence = evidence_in(data, Likes.of(data.feedback))
+                scorer, rounds = continue_scorer(old.scorer, evidence, former, epochs, progress)
+            self._fitted = State.of(old.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
         return self
 
     def recommend(
@@ -103,7 +137,9 @@ class NVHCF:
             state = self._state
             request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
             parts = [request.lists(part) for part in request.parts()]
-        return self._frame(parts[0] if len(parts) == 1 else pl.concat(map(pl.DataFrame, parts), rechunk=True).to_dict())
+        return self._frame(
+            parts[0] if len(parts) == 1 else {**pl.concat(map(as_polars, parts), rechunk=True).to_dict()}
+        )
 
     def recommend_batches(
         self,
@@ -124,7 +160,7 @@ class NVHCF:
 
         def batch(part: slice) -> pl.DataFrame:
             with self._lock:
-                return pl.DataFrame(request.lists(part))
+                return as_polars(request.lists(part))
 
         return map(batch, request.parts())
 
@@ -133,17 +169,17 @@ class NVHCF:
         with self._lock:
             return self._frame(predict(self._state, pairs))
 
-    def similar_items(self, items: Any = None, k: int = 10, *, where: Where | None = None) -> Any:
+    def similar_items(self, items: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
         """item_id, similar_id, rank and score: the cosine of the two embeddings. None is every item."""
         with self._lock:
             return self._frame(similar(self._state, "item", items, Query.of(k=k, where=where)))
 
-    def similar_users(self, users: Any = None, k: int = 10, *, where: Where | None = None) -> Any:
+    def similar_users(self, users: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
         """user_id, similar_id, rank and score. `where` speaks of user columns."""
         with self._lock:
             return self._frame(similar(self._state, "user", users, Query.of(k=k, where=where)))
 
-    def recommend_users(self, items: Any, k: int = 10, *, where: Where | None = None, filter_seen: bool = True) -> Any:
+    def recommend_users(self, items: Any, k: int = 10, *, where: Conditions = None, filter_seen: bool = True) -> Any:
         """item_id, user_id, rank and score: who scores each item highest. `where` speaks of user columns."""
         if not isinstance(filter_seen, bool):
             raise InputError(f"recommend_users takes True or False for filter_seen, not {filter_seen!r}.")
@@ -266,8 +302,9 @@ class NVHCF:
             raise NotFittedError("This model is not trained yet. Call fit(...), or NVHCF.load(path).")
         return self._fitted
 
-    def _frame(self, columns: Mapping[str, Array | pl.Series]) -> Any:
-        return to_frame(columns, self._state.schema.frame_kind)
+    def _frame(self, columns: Columns) -> Any:
+        kind = self._state.schema.frame_kind
+        return as_polars(columns) if kind == "polars" else to_frame(columns, kind)
 
     def _read(self, interactions: Table, users: Table, items: Table) -> News:
         schema = self._state.schema

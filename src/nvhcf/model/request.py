@@ -24,6 +24,7 @@ from nvhcf.ranking.topk import pair_scores, top_k
 Columns = dict[str, Array | pl.Series]
 
 _ROWS_A_BATCH = 2**18
+_RANKS = pl.Series(np.arange(1, 1001))
 _SOURCES = pl.Series(["fallback", "features", "history", "history"])
 
 
@@ -45,6 +46,8 @@ class Request:
         self._reranking = Reranking(state, audience, query) if query.reranks else None
 
     def parts(self) -> list[slice]:
+        if len(self._audience.rows) == 1:
+            return [slice(0, 1)]
         size, count = min(max(_ROWS_A_BATCH // (self._k or 1), 1), 2**15), len(self._audience)
         return [slice(start, min(start + size, count)) for start in range(0, count or 1, size)]
 
@@ -62,14 +65,17 @@ class Request:
                 for whole, own in zip((best, *values), self._rank(group), strict=True):
                     whole[group.positions - part.start] = own
 
-        filled = best >= 0
-        user, slot = filled.nonzero()
-        columns: Columns = {
-            "user_id": self._audience.id_column(user + part.start),
-            "item_id": self._state.items.ids.column(best[filled]),
-            "rank": slot + 1,
-            "score": values[0][filled],
-        }
+        filled: int | Array
+        users: Array | pl.Series
+        ranks: Array | pl.Series
+        if len(best) == 1 and 0 < self._k <= len(_RANKS) and best[0, -1] >= 0:
+            # One full list is the usual request, and making its frame takes as long as a quarter of its ranking.
+            filled, users, ranks = 0, self._audience.one_id(part.start, self._k), _RANKS.slice(0, self._k)
+        else:
+            user, slot = (filled := best >= 0).nonzero()
+            users, ranks = self._audience.id_column(user + part.start), slot + 1
+        items = self._state.items.ids.column(best[filled])
+        columns: Columns = {"user_id": users, "item_id": items, "rank": ranks, "score": values[0][filled]}
         if self._query.details:
             columns |= {"score_std": values[1][filled], "source": _SOURCES[values[2][filled]]}
         return columns
@@ -114,6 +120,15 @@ class Request:
             (np.ones(both.sum(), np.float32), (person[both], item[both])), shape=(len(people), len(items))
         )
         return of_user, Rows.of(pairs)
+
+
+def as_polars(columns: Columns) -> pl.DataFrame:
+    """Quicker than the frame's constructor."""
+    first, *rest = [
+        values.alias(name) if isinstance(values, pl.Series) else pl.Series(name, values)
+        for name, values in columns.items()
+    ]
+    return first.to_frame().hstack(rest, in_place=True)
 
 
 def predict(state: State, pairs: Table) -> Columns:

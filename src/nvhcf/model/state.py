@@ -18,14 +18,15 @@ from nvhcf.inference.evidence import AtFit, Evidence, Likes
 from nvhcf.inference.scorer import Scorer
 from nvhcf.model.members import Members, balanced
 from nvhcf.model.repeats import Purchases, RepeatRates
-from nvhcf.ranking.rows import Rows
+from nvhcf.model.vocabulary import without_terms
+from nvhcf.ranking.rows import Rows, indptr_of
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
 
 EVENT = np.dtype([("weight", np.float32), ("time", np.float64), ("kind", np.int16)])
-NO_EVENTS = Events(*(np.zeros(0, dtype) for dtype in (np.int32, np.int32, np.float32, np.float64, np.int16)))
 News = tuple[EventLog | None, FeatureRows | None, FeatureRows | None]  # events, user rows and item rows
 _NOBODY = np.zeros(0, np.int32)
+NO_EVENTS = Events(_NOBODY, _NOBODY, np.zeros(0, np.float32), np.zeros(0), np.zeros(0, np.int16))
 
 
 @dataclass
@@ -112,6 +113,7 @@ class State:
         liked = np.flatnonzero(_marked(evidence.likes.rows.select(users)[1], evidence.n_items)[stay_items])
 
         self.removals += 1
+        self._forget_values_of(users)
         self.users = self.users if stay_users.all() else self.users.only(stay_users)
         self.items = self.items if stay_items.all() else self.items.only(stay_items)
         self.events, self.seen = self.events.only(stay_users, stay_items), self.seen.only(stay_users, stay_items)
@@ -149,6 +151,15 @@ class State:
         self.scorer.evidence.put_likes(rows, Likes.of(feedback))
         self.clock = float(np.fmax(newest(new.time), self.clock))
 
+    def _forget_values_of(self, users: Ints) -> None:
+        """A category or a word that nobody else has would tell of them."""
+        features = self.scorer.evidence.user_features
+        columns, holders = np.unique(features.rows.select(np.unique(users))[1], return_counts=True)
+        encoder, erased = without_terms(self.users.encoder, columns[features.columns.lengths(columns) == holders])
+        if len(erased):
+            self.schema, self.users.encoder = replace(self.schema, user_encoder=encoder), encoder
+            self.scorer.forget_user_features(erased)
+
     def _grow(self) -> None:
         users = len(self.users.ids)
         self.events.grow(users)
@@ -183,10 +194,9 @@ def by_user(events: Events, n_users: int) -> Rows:
     values = np.empty(len(events), EVENT)
     for name in EVENT.names or ():
         values[name] = getattr(events, name)[order]
-    indptr = np.concatenate([[0], np.bincount(events.user, minlength=n_users).cumsum()])
-    return Rows(indptr, events.item[order], values)
+    return Rows(indptr_of(np.bincount(events.user, minlength=n_users)), events.item[order], values)
 
 
-def events_in(indptr: Ints, index: Ints, value: Array) -> Events:
-    user = np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+def events_in(indptr: Ints, index: Array, value: Array) -> Events:
+    user = np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
     return Events(user, index, value["weight"].copy(), value["time"].copy(), value["kind"].copy())

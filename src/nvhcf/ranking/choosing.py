@@ -6,6 +6,7 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import inlined, kernel
+from nvhcf.ranking.rows import indptr_of
 
 _NO_VECTORS = np.zeros((0, 0), np.float32)
 
@@ -19,8 +20,7 @@ class Caps(NamedTuple):
 
     @classmethod
     def of(cls, items: Ints, groups: Ints, limits: Ints, n_items: int) -> Self:
-        indptr = np.concatenate([[0], np.bincount(items, minlength=n_items).cumsum()])
-        return cls(indptr, groups[np.argsort(items, kind="stable")], limits)
+        return cls(indptr_of(np.bincount(items, minlength=n_items)), groups[np.argsort(items, kind="stable")], limits)
 
 
 def choose(tile: Floats, k: int, caps: Caps, vectors: Floats = _NO_VECTORS, aversion: float = 0) -> tuple[Ints, Floats]:
@@ -29,7 +29,7 @@ def choose(tile: Floats, k: int, caps: Caps, vectors: Floats = _NO_VECTORS, aver
     A column loses `aversion` times its highest cosine, by `vectors`, with those chosen before it.
     """
     best, scores = np.full((len(tile), k), -1, np.int32), np.full((len(tile), k), -np.inf, np.float32)
-    _choose(tile, *caps, vectors, np.float32(aversion), best, scores)
+    _choose(tile, *caps, vectors, float(aversion), best, scores)
     return best, scores
 
 

@@ -1,5 +1,6 @@
 """Sparse matrices and arrays in which a change costs what it touches."""
 
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -24,23 +25,38 @@ def grown(array: Array, length: int) -> Array:
     return room[:length]
 
 
+def indptr_of(lengths: Array) -> Ints:
+    indptr = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=indptr[1:])
+    return indptr
+
+
+def row_lengths(matrix: csr_array) -> Ints:
+    lengths: Ints = matrix.indptr[1:] - matrix.indptr[:-1]
+    return lengths
+
+
 def row_of_each_entry(matrix: csr_array) -> Ints:
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+    return np.arange(matrix.shape[0], dtype=np.int32).repeat(row_lengths(matrix))
 
 
 def with_values(matrix: csr_array, values: Array) -> csr_array:
-    return csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+    twin = copy(matrix)  # a fifth of the time of SciPy's constructor, which a single request would run a dozen times
+    twin.data = values.astype(np.float32, copy=False)
+    return twin
 
 
 def kept(matrix: csr_array, keep: Array) -> csr_array:
     """The entries for which `keep` is true."""
-    indptr = np.concatenate([[0], keep.cumsum()])[matrix.indptr].astype(matrix.indptr.dtype)
-    return csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
+    rest = copy(matrix)
+    rest.indptr = indptr_of(keep)[matrix.indptr].astype(matrix.indptr.dtype)
+    rest.data, rest.indices = matrix.data[keep], matrix.indices[keep]
+    return rest
 
 
 def scaled(matrix: csr_array, factors: Array) -> csr_array:
     """Each row times its factor."""
-    return with_values(matrix, matrix.data * np.repeat(factors, np.diff(matrix.indptr)))
+    return with_values(matrix, matrix.data * factors.repeat(row_lengths(matrix)))
 
 
 def unit_rows(matrix: csr_array) -> csr_array:
@@ -54,7 +70,8 @@ class Rows:
 
     def __init__(self, indptr: Ints, index: Ints, value: Array) -> None:
         self.start, self.stop = indptr[:-1].astype(np.int64), indptr[1:].astype(np.int64)
-        self.index, self.value = index.astype(np.int32, copy=False), value
+        self.index: Array = index.astype(np.int32, copy=False)
+        self.value = value
         self._dead = 0
 
     @classmethod
@@ -78,8 +95,8 @@ class Rows:
     def select(self, rows: Ints | slice = slice(None)) -> tuple[Ints, Ints, Array]:
         """The CSR arrays of some rows."""
         lengths = self.lengths(rows)
-        indptr = np.concatenate([[0], lengths.cumsum()])
-        entries = np.repeat(self.start[rows] - indptr[:-1], lengths) + np.arange(indptr[-1])
+        indptr = indptr_of(lengths)
+        entries = (self.start[rows] - indptr[:-1]).repeat(lengths) + np.arange(indptr[-1])
         return indptr, self.index[entries], self.value[entries]
 
     def arrays(self) -> dict[str, Array]:

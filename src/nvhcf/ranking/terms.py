@@ -6,7 +6,12 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import kernel
+from nvhcf.ranking.prefetch import prefetch
 from nvhcf.ranking.rows import Rows
+
+_LINKS_AHEAD = 4
+_LINE = 16  # entries in a cache line
+_LINES_AHEAD = 8  # within a longer row the processor looks ahead by itself
 
 
 class Term(NamedTuple):
@@ -55,8 +60,15 @@ def _add(
     value: Floats,
 ) -> None:
     for n in range(len(users)):
-        scores = tile[n]
-        for link in range(link_start[users[n]], link_stop[users[n]]):
+        scores, first, last = tile[n], link_start[users[n]], link_stop[users[n]]
+        for link in range(first - _LINKS_AHEAD, last):
+            if link + _LINKS_AHEAD < last:  # the rows lie all over memory, and waiting for them is most of the work
+                row = link_row[link + _LINKS_AHEAD]
+                for ahead in range(start[row], min(stop[row], start[row] + _LINES_AHEAD * _LINE), _LINE):
+                    prefetch(item, ahead)
+                    prefetch(value, ahead)
+            if link < first:
+                continue
             row, weight = link_row[link], link_weight[link]
             # Unsigned, to skip the check for negatives.
             for entry in range(np.uint64(start[row]), np.uint64(stop[row])):

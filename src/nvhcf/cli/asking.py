@@ -1,0 +1,125 @@
+"""What the commands that question a model share: how conditions and people are typed, and where answers go."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from nvhcf.cli.console import note, on_terminal, show_table
+from nvhcf.cli.files import check_output
+from nvhcf.cli.options import flag
+from nvhcf.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from nvhcf import NVHCF
+
+VISITOR = "(visitor)"
+TERMINAL_ROWS = 500
+
+Values = list[str] | None
+File = Path | None
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `nvhcf train`.")]
+Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of each list.")]
+Out = Annotated[File, Option("--out", "-o", metavar="FILE", help="Write .csv, .tsv, .parquet or .jsonl.")]
+Conditions = Annotated[
+    Values, Option("--where", metavar="CONDITION", help="Such as 'price<50', brand=A or brand!=B. Repeatable.")
+]
+Liked = Annotated[Values, Option(metavar="ID", help="An item that the one user just liked. Repeatable.")]
+History = Annotated[File, Option(metavar="FILE", help="Events that the model has not seen.")]
+Features = Annotated[Values, Option(metavar="NAME=VALUE", help="A feature of the one user. Repeatable.")]
+Profiles = Annotated[File, Option(metavar="FILE", help="A user table that the model has not seen.")]
+
+_SIGNS = {"==": "in", "!=": "not", "<=": "le", ">=": "ge", "=": "in", "<": "lt", ">": "gt"}
+_CONDITION = re.compile(rf"([^<=>]+?)({'|'.join(_SIGNS)})(?![<=>])(.*)", re.DOTALL)
+
+
+def at_most_one(**options: object) -> None:
+    if len(given := [flag(name) for name, value in options.items() if value]) > 1:
+        raise InputError(f"{' and '.join(given)} cannot be combined. Give one of them.")
+
+
+def parse_conditions(conditions: Values) -> dict[str, dict[str, list[str | None]]]:
+    """Several `=` on one column allow any of their values. Nothing after the sign stands for a missing value."""
+    where: dict[str, dict[str, list[str | None]]] = {}
+    for condition in conditions or []:
+        if not (match := _CONDITION.fullmatch(condition.strip())):
+            raise InputError(f"--where takes a column, one of = != < <= > >=, and a value; got {condition!r}.")
+        name, sign, value = map(str.strip, match.groups())
+        where.setdefault(name, {}).setdefault(_SIGNS[sign], []).append(value or None)
+    return where
+
+
+def told(
+    model: "NVHCF", users: list[str], liked: Values, history: File, features: dict[str, str], profiles: File
+) -> dict[str, Any]:
+    """The library's `history` and `user_features`. --liked and --feature are about the one user in `users`."""
+    return {
+        "history": {"user_id": users * len(liked), "item_id": liked} if liked else history,
+        "user_features": {"user_id": users} | _profile(features, model.user_table.columns) if features else profiles,
+    }
+
+
+def load(model_file: Path, out: File, inputs: Iterable[File] = (), threads: int | None = None) -> "NVHCF":
+    """The model, once it is clear that its answer can be written."""
+    from nvhcf.data.output import check_target
+
+    if out:
+        check_target(out)
+        check_output(out, [model_file, *inputs])
+
+    from nvhcf import NVHCF
+
+    model = NVHCF.load(model_file, threads=threads)
+    model.frame_kind = "polars"
+    return model
+
+
+def deliver(batches: Iterable["pl.DataFrame"], out: File, readable: Callable[["pl.DataFrame"], "pl.DataFrame"]) -> None:
+    """To a file, to a pipe as CSV, or to a terminal as a table, which `readable` may add to."""
+    import polars as pl
+
+    from nvhcf.data.output import write_parts
+
+    if out:
+        note(f"Wrote {write_parts(batches, out):,} rows to {out}.")
+    elif not on_terminal():
+        write_parts(batches, sys.stdout.buffer)
+    else:
+        taken = []
+        for batch in batches:
+            taken.append(batch)
+            if sum(map(len, taken)) > TERMINAL_ROWS:
+                break
+        show_table(readable(pl.concat(taken).head(TERMINAL_ROWS)))
+        if sum(map(len, taken)) > TERMINAL_ROWS:
+            note(f"These are the first {TERMINAL_ROWS} rows. For all of them, add --out FILE or pipe the output.")
+
+
+def with_names(frame: "pl.DataFrame", model: "NVHCF", title: str = "name") -> "pl.DataFrame":
+    """With the items' name or title after the second column, which holds their ids."""
+    import polars as pl
+
+    items, pattern = (
+        model.item_table,
+        r"(item|product|article|movie|film|book|artist|track|song|display)?[\W_]?(name|title)",
+    )
+    texts = items.select(pl.selectors.string(include_categorical=True)).columns
+    if not (name := next((column for column in texts if re.fullmatch(pattern, column, re.IGNORECASE)), None)):
+        return frame
+    ids = frame.to_series(1).cast(pl.String)
+    names = ids.replace_strict(items["item_id"].cast(pl.String), items[name], default=None)
+    return frame.insert_column(2, names.alias(title))
+
+
+def _profile(features: dict[str, str], columns: list[str]) -> dict[str, Any]:
+    from nvhcf.data.columns import named
+
+    known = sorted(set(columns) - {"user_id"})
+    if unknown := [name for name in features if not named(known, name)]:
+        raise InputError(f"The model has no user feature {unknown[0]!r}. It has {', '.join(known) or 'none'}.")
+    return {named(known, name) or name: [value] for name, value in features.items()}

@@ -1,0 +1,104 @@
+"""Training on from a scorer's weights, with evidence that may have more users, items and feature values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from nvhcf.arrays import Array, Ints
+from nvhcf.inference.evidence import Evidence
+from nvhcf.inference.hybrid import HybridScorer
+from nvhcf.inference.paper import PaperScorer
+from nvhcf.inference.scorer import OF_FEATURES, Scorer
+from nvhcf.networks.layers import weights_of
+from nvhcf.training.finishing import finish
+from nvhcf.training.loop import Progress, Schedule, Trainer, serial_torch, train
+from nvhcf.training.masked import MaskedTrainer
+from nvhcf.training.pairs import PairTrainer
+from nvhcf.training.record import Round
+from nvhcf.workers import serial_blas
+
+_ROUND_STEPS = 16
+_FEWEST_EPOCHS = 2
+_LONGEST = 0.999  # the squared length that an item vector can be unsquashed from
+# `finish` fits these from their first values, and the gates are tuned to what comes of that.
+_FINISHED = (
+    "user.prior.",
+    "item.posterior.",
+    "item.prior.to_log_scale.",
+    "user.posterior.to_precision.",
+    "user.posterior.log_",
+)
+
+
+@dataclass
+class _Gentle:
+    trainer: Trainer
+    steps_an_epoch: int
+    share: float  # of a fresh training's learning rate
+
+    def step(self, rate: float) -> float:
+        return self.trainer.step(rate * self.share)
+
+    def validate(self) -> float:
+        return self.trainer.validate()
+
+
+def continue_scorer(
+    old: Scorer[Any], evidence: Evidence, former: Mapping[str, Ints], epochs: int | None, progress: Progress
+) -> tuple[Scorer[Any], list[Round]]:
+    """`old` is left as it is, and its rows come first in `evidence`.
+
+    `former[side]` has the old number of each feature column, or -1 for a new one.
+    """
+    settings, workers = old.settings, old.workers
+
+    def run(trainer: Trainer, fewest_steps: int, share: float) -> list[Round]:
+        size = trainer.steps_an_epoch
+        passes = epochs or max(_FEWEST_EPOCHS, -(-fewest_steps // size))
+        schedule = Schedule(max(size, _ROUND_STEPS), 0, 0, tolerance=0, patience=0, cooling=4)
+        return train(_Gentle(trainer, size, share), None, schedule, passes, workers, progress)
+
+    scorer: Scorer[Any]
+    with serial_torch(), serial_blas():
+        if isinstance(old, HybridScorer):
+            masked = MaskedTrainer(settings, evidence, None)
+            _inherit(masked.network, {n: w for n, w in old.weights.items() if not n.startswith(_FINISHED)}, former)
+            _inherit_items(masked, old)
+            rounds = run(masked, fewest_steps=32, share=0.3)  # its full rate would undo what is learned
+            scorer = finish(masked, workers)
+            scorer.gates, scorer.tables["movement"] = old.gates, old.tables["movement"]
+        else:
+            pairs = PairTrainer(settings, evidence, None)
+            _inherit(pairs.network, old.weights, former)
+            rounds = run(pairs, fewest_steps=128, share=1)
+            scorer = PaperScorer.untouched(settings, evidence, weights_of(pairs.network), workers)
+        progress("users and items", 1)
+        scorer.refresh(np.arange(evidence.n_users), np.arange(evidence.n_items))
+    return scorer, rounds
+
+
+def _inherit(network: nn.Module, weights: Mapping[str, Array], former: Mapping[str, Ints]) -> None:
+    """The entries for new users, items and feature values keep their first values."""
+    for name, parameter in network.named_parameters():
+        if name not in weights:
+            continue
+        (side, _, layer), old, new = name.partition("."), weights[name], parameter.detach().numpy()
+        if layer in OF_FEATURES:
+            known = former[side] >= 0
+            new[known] = old[former[side][known]]
+        else:
+            new[tuple(map(slice, old.shape))] = old
+
+
+@torch.no_grad()
+def _inherit_items(trainer: MaskedTrainer, old: HybridScorer) -> None:
+    """Choose the offsets that put each trained item where it was. This undoes the squashing of `split_items`."""
+    items = np.flatnonzero(old.evidence.at_fit.items)
+    anchors = torch.from_numpy(old.tables["anchor"][items])
+    vectors = anchors * (0.5 / (1 - anchors.square().sum(1, keepdim=True).clamp(max=_LONGEST))).sqrt()
+    trainer.offset[items, :-1] = vectors - trainer.network.item.prior.mean(trainer.features[items])[:, :-1]
+    trainer.offset[items, -1] = torch.from_numpy(old.tables["offset"][items, -1])
