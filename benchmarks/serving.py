@@ -11,6 +11,7 @@ import asyncio
 import json
 import random
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -110,6 +111,7 @@ def serve_implicit(listener: socket.socket) -> None:
     async def in_the_loop(user: int, k: int = 10) -> dict[str, list[dict[str, int | float]]]:
         return in_threads(user, k)
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that it cleans up
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
 
 
@@ -123,7 +125,8 @@ def implicit_server() -> Iterator[int]:
         urlopen(f"http://127.0.0.1:{port}/async/recommend/1", timeout=120).close()
         yield port
     finally:
-        process.kill()
+        process.terminate()
+        process.join()
 
 
 @contextmanager
@@ -131,7 +134,12 @@ def our_server(model: Path, journal: Path) -> Iterator[int]:
     command = [sys.executable, "-m", "nvhcf", "serve", str(model), "--port", "0", "--journal", str(journal)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            yield next(int(port) for line in process.stderr or () for port in re.findall(r"127\.0\.0\.1:(\d+)", line))
+            said = ""
+            while not (port := re.search(r"127\.0\.0\.1:(\d+)", said)):
+                said += (line := process.stderr.readline())
+                if not line:
+                    sys.exit(said)
+            yield int(port[1])
         finally:
             process.kill()
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from statistics import mean
 
 import httpx2
 import pytest
@@ -44,10 +45,14 @@ def page(browser, url):
         assert all(request.startswith((f"{url}/", "data:")) for request in requests)
 
 
+def ask(url, **question):
+    body = {"k": 12, "details": True, **question}
+    return httpx2.post(f"{url}/recommend", json=body, headers={"X-API-Key": "secret"}).json()["items"]
+
+
 def names(url, tables, **question):
-    answer = httpx2.post(f"{url}/recommend", json={"k": 12, **question}, headers={"X-API-Key": "secret"}).json()
     name_of = dict(tables.items.select("item_id", "name").iter_rows())
-    return [name_of[item["item_id"]] for item in answer["items"]]
+    return [name_of[item["item_id"]] for item in ask(url, **question)]
 
 
 def test_a_profile_and_clicks_change_the_list(page, url, tables):
@@ -57,10 +62,12 @@ def test_a_profile_and_clicks_change_the_list(page, url, tables):
     page.press("#profile [name=segment]", "Enter")
     expect(listed).to_have_text(for_art := names(url, tables, features={"segment": "Art"}))
 
-    doubt, [liked] = page.text_content("#doubt"), tables.items.filter(name=for_art[0])["item_id"]
+    [liked] = tables.items.filter(name=for_art[0])["item_id"]
     listed.first.click()
     expect(listed).to_have_text(names(url, tables, features={"segment": "Art"}, history=[liked]))
-    expect(page.locator("#doubt")).not_to_have_text(doubt)
+    doubt = mean(item["score_std"] for item in ask(url, features={"segment": "Art"}, history=[liked]))
+    expect(page.locator("#doubt")).to_have_text(f"± {doubt:.2f}")
+    expect(page.locator("#trail i")).to_have_count(2)
     expect(page.locator("#reasons")).to_contain_text(f"Liked {for_art[0]}")
     expect(page.locator("#similar li")).to_have_count(5)
 

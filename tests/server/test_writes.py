@@ -6,6 +6,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+import polars as pl
 import pytest
 
 from nvhcf import NVHCF
@@ -104,6 +105,18 @@ def test_removals_outlast_a_swap_to_a_model_that_has_them(client, model_file, li
     client.ok("PUT", "/items", {"items": [{"item_id": "a/é", "genre": "Art"}]})
     client.swap(lambda: library.save(model_file))
     assert "a/é" in client.ids(k=1000)
+    assert client.ok("GET", "/items?id=a/é")["items"][0]["name"] is None
+
+
+def test_ratings_are_judged_on_the_logs_scale(serving, tables, tmp_path):
+    log = tables.events.select("user_id", "item_id", stars=pl.int_range(pl.len()) % 5 + 1)
+    NVHCF(epochs=1, dim=4).fit(log).save(path := tmp_path / "rated.nvhcf")
+    with serving(path) as client:
+        for user, rating, source in ((900, 1, "fallback"), (901, 5, "history")):
+            client.tell({"user_id": user, "item_id": 1, "rating": rating})
+            assert client.ok("GET", f"/recommend/{user}")["source"] == source
+        response = client.post("/events", json={"events": [{"user_id": 900, "item_id": 1, "rating": 50}]})
+        assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["body", "events"])
 
 
 def test_swaps_under_twenty_clients_fail_no_request_and_lose_no_write(client, model_file, library, trained):

@@ -19,6 +19,8 @@ from nvhcf.data.settings import DataSettings, option
 from nvhcf.data.values import is_day_first, uses_decimal_comma
 from nvhcf.errors import DataWarning, InputError
 
+LOWEST_RATING = -1
+LIKED_FROM = 0.75  # of the top of a rating scale
 _RATING_SCALES = (1, 5, 10, 100)
 _WEIGHT_RANGE = 1e-12, 1e12  # keeps every weight, and every sum of them, inside float32
 
@@ -142,11 +144,11 @@ def _like_threshold(ratings: Floats, column: str) -> float | None:
         return None
     low = np.fmin.reduce(ratings)
     for smaller, top in zip((-np.inf, *_RATING_SCALES), _RATING_SCALES, strict=False):
-        if 0.75 * top <= high <= top and low >= -1:
+        if LIKED_FROM * top <= high <= top and low >= LOWEST_RATING:
             # A few stray 10s do not make five stars a scale of ten.
             beyond_smaller = np.count_nonzero(ratings > smaller) / np.count_nonzero(ratings > 0)
             if beyond_smaller >= 0.05:
-                return 0.75 * top
+                return LIKED_FROM * top
     raise InputError(
         f"Column {column!r} has ratings from {low:g} to {high:g}, which is not clearly a scale up to 1, 5, 10 or 100. "
         f"Set {option('like_threshold')} to the lowest rating that is a like, or {option('rating_column')} to 'none'."

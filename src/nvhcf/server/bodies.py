@@ -166,8 +166,8 @@ class UserList(TypedDict):
 
 
 class Reason(TypedDict):
-    kind: str
-    name: int | str | None
+    kind: Literal["history", "feature"]
+    name: Annotated[str, Field(description="An item id, or column=value.")]
     effect: float
 
 

@@ -16,6 +16,8 @@ from filelock import FileLock, Timeout
 
 from nvhcf.data.columns import Side, listed, named
 from nvhcf.data.output import printable
+from nvhcf.data.rules import LIKED_FROM, LOWEST_RATING
+from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError
 from nvhcf.model.recommender import NVHCF
 from nvhcf.model.state import State
@@ -26,6 +28,7 @@ from nvhcf.server.ledger import tally
 
 log = logging.getLogger("nvhcf.server")
 
+_ROWS_A_TURN = 250  # so that a large write does not hold up lists for seconds
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
@@ -122,9 +125,11 @@ class Live:
         if accepted:
             frame = event_frame((event.user_id, event) for event in accepted)
             with concerning("events"):
+                _check_ratings(served.state.schema, frame["rating"])
                 occurrences = tally(served.state, frame).occurrences
             journal.add_events(frame, occurrences.tolist(), event_ids)
-            self._model_thread.submit(replay.add_events, served.model, frame).result()
+            for part in frame.iter_slices(_ROWS_A_TURN):
+                self._model_thread.submit(replay.add_events, served.model, part).result()
         return receipts
 
     def put(self, side: Side, given: Iterable[tuple[str, Features]]) -> int:
@@ -132,13 +137,16 @@ class Live:
         rows: dict[str, Features] = {}
         with concerning(f"{side}s"):
             for id_, features in given:
+                if side == "item" and id_ not in rows and self._journal.is_removed(side, id_):
+                    rows[id_] = dict.fromkeys(served.state.items.encoder.readers)  # or a replay would find old values
                 rows[id_] = rows.get(id_, {}) | served.spelt(side, features)
             tables = list(replay.feature_tables(side, rows))
             for table in tables:
                 served.state.schema.read_features(table, side)
         self._journal.put(side, rows)
         for table in tables:
-            self._model_thread.submit(replay.put, served.model, side, table).result()
+            for start in range(0, len(table), _ROWS_A_TURN):
+                self._model_thread.submit(replay.put, served.model, side, table[start : start + _ROWS_A_TURN]).result()
         return len(rows)
 
     def remove(self, side: Side, ids: Sequence[str]) -> int:
@@ -149,6 +157,14 @@ class Live:
             self._model_thread.submit(served.model.remove, **{f"{side}s": known}).result()
         self._journal.remove(side, ids)
         return len(known)
+
+
+def _check_ratings(schema: Schema, ratings: pl.Series) -> None:
+    """Training works the scale out from the ratings, so one that is off it would stop the next training."""
+    if schema.settings.like_threshold is None and (threshold := schema.rules.like_threshold) and ratings.count():
+        lowest, top = LOWEST_RATING, threshold / LIKED_FROM
+        if not ratings.is_between(lowest, top).all():
+            raise InputError(f"A rating must be from {lowest} to {top:g}, the scale of the model's log.")
 
 
 def event_frame(events: Iterable[tuple[str, Sighting]]) -> pl.DataFrame:

@@ -64,7 +64,7 @@ def add_questions(app: FastAPI, service: Service) -> None:
 
     @app.get("/explain", tags=["Ask"])
     async def explain_for_user(pair: Annotated[_StoredPair, Query()]) -> Explanation:
-        """The history items and feature values that moved a score, largest effect first."""
+        """The history items and feature values that moved a score, from the most to the least in its favour."""
         return await service.read(answers.explain, Pair(user_id=pair.user_id, item_id=pair.item_id))
 
     @app.post("/explain", tags=["Ask"])

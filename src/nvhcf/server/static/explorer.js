@@ -109,7 +109,8 @@ const showItem = action(async (fresh, row) => {
     get(about("items", row.item_id, "similar"), { k: 5 }),
     get(about("items", row.item_id, "audience"), { k: 5 }),
   ]);
-  const reasons = explained.reasons.slice(0, 7);
+  const strongest = explained.reasons.toSorted((a, b) => Math.abs(b.effect) - Math.abs(a.effect)).slice(0, 8);
+  const reasons = strongest.sort((a, b) => b.effect - a.effect);
   const liked = reasons.filter(({ kind }) => kind === "history").map(({ name }) => name);
   const [named, people] = await Promise.all([
     rows("items", [...liked, ...similar.items.map((item) => item.item_id)]),
@@ -118,14 +119,14 @@ const showItem = action(async (fresh, row) => {
   if (!fresh()) return;
 
   const item = (id) => named.get(String(id)) ?? { item_id: id };
-  const cause = ({ kind, name }) => (kind === "history" ? `Liked ${items.name(item(name))}` : asText(name ?? kind));
+  const cause = ({ kind, name }) => (kind === "history" ? `Liked ${items.name(item(name))}` : name.replace("=", ": "));
   const fact = (name, value) => el("div", { title: value }, el("dt", {}, name), el("dd", { className: "clip" }, value));
   const facts = [["id", row.item_id], ...items.others.map(({ name }) => [name, row[name]])];
   const largest = Math.max(...reasons.map((reason) => Math.abs(reason.effect)));
   $("detail-name").textContent = items.name(row);
   fill("facts", facts.filter(([, value]) => asText(value)).map(([name, value]) => fact(name, asText(value))));
   fill("reasons", reasons.map((reason) => effect(cause(reason), reason.effect, largest)));
-  if (!reasons.length) fill("reasons", [el("li", { className: "hint" }, "Nothing about this visitor: it is liked widely.")]);
+  if (!reasons.length) fill("reasons", [el("li", { className: "hint" }, "Nothing personal: no likes or profile to go by.")]);
   fill("similar", similar.items.map(({ item_id }) => itemLine(item(item_id), showItem)));
   fill("audience", [...people.values()].map((user) => line(users.name(user), users.summary(user), () => showUser(user.user_id))));
   $("remove").hidden = !state.added.has(row.item_id);

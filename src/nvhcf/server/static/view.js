@@ -40,7 +40,7 @@ export class Naming {
   badge(row) {
     const [column] = this.categories;
     const hue = column ? 20 + (360 * column.values.indexOf(row[column.name])) / column.values.length : 270;
-    const letters = [...(asText(row[column?.name]) || this.name(row))].slice(0, 2).join("");
+    const letters = [...asText(row[column?.name] ?? row[this.title] ?? row[this.key])].slice(0, 3).join("");
     return el("span", { className: "badge", style: { "--hue": hue }, ariaHidden: "true" }, letters);
   }
 }
