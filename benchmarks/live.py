@@ -96,9 +96,8 @@ def exploration() -> None:
     print(f"| `explore` | found in {DAYS // 2} days | days until found | all purchases |\n|---|---|---|---|")
     for explore, runs in results.items():
         (found, days, sold), error = np.mean(runs, axis=0), np.std(runs, axis=0, ddof=1) / SEEDS**0.5
-        print(
-            f"| {explore} | {found:.0%} ± {error[0]:.0%} | {days:.1f} ± {error[1]:.1f} | {sold:,.0f} ± {error[2]:,.0f} |"
-        )
+        cells = f"{found:.0%} ± {error[0]:.0%}", f"{days:.1f} ± {error[1]:.1f}", f"{sold:,.0f} ± {error[2]:,.0f}"
+        print(f"| {explore} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -156,6 +156,11 @@ def test_a_column_that_was_constant_counts_once_it_varies(log):
     assert "plan=pro" in model.explain(0, 1)["name"]
 
 
+def test_a_column_kept_for_filtering_stays_so(log, people):
+    model = NVHCF(epochs=1, user_types={"Seg-ment": "filter"}).fit(log, people).fit_partial(epochs=1)
+    assert model.explain(0, 1).filter(kind="feature")["name"].to_list() == ["country=DE"]
+
+
 def test_a_refused_table_changes_nothing(model):
     before = model.recommend([0, 1])
     with pytest.raises(InputError, match="'cheap'"):

@@ -28,7 +28,7 @@ def test_the_options_are_the_fields_of_the_query():
         ({"in_stock": True}, c("in_stock")),
         ({"In Stock": "no"}, ~c("in_stock")),
         (
-            {"genre": ("A", "C"), "price": {"ge": np.int64(20), "lt": "50,5"}},
+            {"genre": ("A", "C"), "price": {"ge": np.int64(20), "lt": "50.5"}},
             (c("genre") != "B") & c("price").is_between(20, 50),
         ),
         ({"price": 7.5}, c("price") == 7.5),
@@ -43,6 +43,7 @@ def test_the_options_are_the_fields_of_the_query():
             c("listed").is_between(datetime(2024, 2, 1), datetime(2024, 3, 1)),
         ),
         ({"genre": []}, pl.lit(False)),
+        ({"listed": [], "in_stock": [], "price": [], "tags": []}, pl.lit(False)),
         ({"genre": "__import__('sys').exit()"}, pl.lit(False)),
     ],
 )
@@ -60,7 +61,7 @@ def test_rules_apply_before_the_cut(model, catalogue, options):
         pl.int_range(pl.len()).over("user_id") < 10
     )
     assert len(lists) == 20
-    assert_frame_equal(lists.drop("rank"), expected.drop("rank"))
+    assert_frame_equal(lists.drop("rank"), expected.drop("rank"), abs_tol=1e-5, rel_tol=0)
 
 
 def test_where_sees_the_latest_values_and_narrows_an_allow_list(model):
@@ -76,6 +77,7 @@ def test_where_sees_the_latest_values_and_narrows_an_allow_list(model):
         ({"where": {"price": {"lte": 5}}}, "lt, le"),
         ({"where": "price < 5"}, "where must be a dict"),
         ({"where": {"price": "cheap"}}, "'cheap' is not a number"),
+        ({"where": {"price": {"lt": "nan"}}}, "'nan' is not a number"),
         ({"where": {"price": {"lt": [1, 2]}}}, "one value"),
         ({"where": {"genre": {"lt": "B"}}}, "needs numbers or dates"),
         ({"where": {"genre": {"all": ["A"]}}}, "is for tags"),

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from nvhcf.inference.reader import Reader
 
 GRAPHS = ("likes", "features")
-# The posterior's spread, the item's base and popularity, a constant, and a step for each later knot of the user's likes.
-# Within these bounds, more likes can only lower `score_std`.
+# The posterior's spread, the item's base and popularity, a constant, and a step for each later knot of the user's
+# likes. Within these bounds, more likes can only lower `score_std`.
 MOVEMENT_BOUNDS = np.array([(0.3, 2), (-0.3, 0.3), (-0.3, 0.3), (-5, 5), (-3, 0), (-3, 0), (-3, 0)]).T
 _LINKS = (*GRAPHS, "peers")
 _OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each

@@ -36,11 +36,10 @@ class Audience:
     """People are the distinct ones among the users asked for."""
 
     def __init__(self, state: State, users: Any, history: Table = None, features: Table = None) -> None:
+        if not isinstance(users, list) and users is not None:
+            users = [users] if isinstance(users, int | str) else ids_in(users, "users")
         self._state, self._given, known = state, users, state.users.ids
-        if users is None:
-            self.rows = np.arange(len(known), dtype=np.int32)
-        else:
-            self.rows = known.lookup(users if isinstance(users, list) else ids_in(users, "users"))
+        self.rows = np.arange(len(known), dtype=np.int32) if users is None else known.lookup(users)
         self._is_inferred = self.rows < 0
         self._all_known = not np.count_nonzero(self._is_inferred)
         if not self._all_known and self.ids.null_count():

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 
 from nvhcf.arrays import Flags
 from nvhcf.data.features.reading import Reader, as_labels
+from nvhcf.data.ids import factorize
 from nvhcf.errors import InputError
 from nvhcf.model.members import Members
 from nvhcf.model.query import Where
@@ -38,10 +38,10 @@ def caps_on(items: Members, max_per: Mapping[str, int] | None) -> Caps:
         if reader.type == "tags":
             pairs = pairs.explode("value", empty_as_null=False).unique()
         pairs = pairs.drop_nulls()
-        group = pairs["value"].rank("dense").to_numpy().astype(np.int64) - 1
+        values, group = factorize(pairs["value"])
         rows.append(pairs["index"].to_numpy())
-        groups.append(group + sum(map(len, limits)))
-        limits.append(np.full(group.max(initial=-1) + 1, min(most, len(column))))
+        groups.append(group.astype(np.int64) + sum(map(len, limits)))
+        limits.append(np.full(len(values), min(most, len(column))))
     return Caps.of(np.concatenate(rows), np.concatenate(groups), np.concatenate(limits), len(items.ids))
 
 
@@ -82,12 +82,9 @@ def _read(name: str, reader: Reader, values: list[Any]) -> pl.Series:
     )
     if reader.type in ("category", "text", "tags"):
         return as_labels(text).drop_nulls()
-    if reader.type == "number":
-        try:
-            return text.cast(pl.Float64)  # a point is a decimal point here, whatever the table had
-        except pl.exceptions.InvalidOperationError:
-            reader = replace(reader, decimal_comma=None)
     parsed = reader.parse(text)
+    if reader.type == "number":  # a point is a decimal point here, whatever the table had
+        parsed = text.cast(pl.Float64, strict=False).fill_null(parsed).fill_nan(None)
     if parsed.has_nulls():
         raise InputError(
             f"where: {text.filter(parsed.is_null())[0]!r:.60} is not a {reader.type}, as column {name!r} is."

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nvhcf.arrays import Ints
+from nvhcf.data.columns import named
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.terms import Terms
 from nvhcf.data.features.types import FeatureType
@@ -18,8 +19,7 @@ def relearned(old: FeatureEncoder, table: pl.DataFrame, chosen: Mapping[str, Fea
     Numbers and vectors keep their encodings, because the trained weights mean nothing under others.
     """
     learned = {name: old.readers[name].type for name, _ in old.encodings}
-    stored = {name.casefold() for name in table.columns}
-    types: dict[str, FeatureType] = {name: type_ for name, type_ in chosen.items() if name.casefold() in stored}
+    types = {own: type_ for name, type_ in chosen.items() if (own := named(table.columns, name))}
     fresh, _ = FeatureEncoder.fit(table, types | learned)
     terms = {name: code for name, code in fresh.encodings if isinstance(code, Terms)}
     encodings = [(name, terms.get(name, code) if isinstance(code, Terms) else code) for name, code in old.encodings]
