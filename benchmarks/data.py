@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from nvhcf import NVHCF
+
+SCENARIOS = ("warm", "few_shot", "cold_user", "cold_item", "fresh_item")
 PAIR = ["user_id", "item_id"]
 K = 10
 REVEALED = 3
@@ -73,6 +76,24 @@ def ndcg(truth: pl.DataFrame, lists: pl.DataFrame, k: int = K) -> float:
     users = truth.group_by("user_id").len().join(gains, on="user_id", how="left")
     ideal = np.cumsum(1 / np.log2(np.arange(2, k + 2)))[np.minimum(users["len"].to_numpy(), k) - 1]
     return float((users["gain"].fill_null(0).to_numpy() / ideal).mean())
+
+
+def our_ndcg(model: NVHCF, data: Split) -> dict[str, float]:
+    """In each of SCENARIOS. This adds the new items to the model."""
+
+    def score(scenario: str, **options: object) -> float:
+        truth = data.truth[scenario]
+        return ndcg(truth, model.recommend(truth["user_id"].unique(), K, **options))
+
+    figures = {
+        "warm": score("warm"),
+        "few_shot": score("few_shot", history=data.history["few_shot"], user_features=data.new_users),
+        "cold_user": score("cold_user", user_features=data.new_users),
+    }
+    model.update(item_features=data.new_items)
+    figures["cold_item"] = score("cold_item", items=data.new_items["item_id"])
+    model.update(data.history["fresh_item"])
+    return figures | {"fresh_item": score("fresh_item", items=data.new_items["item_id"])}
 
 
 def name_of(folder: Path) -> str:

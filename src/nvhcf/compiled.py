@@ -1,6 +1,7 @@
 """Hot loops: serial numba kernels that release the GIL, so that a thread pool can run them side by side."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
 import numba
@@ -15,10 +16,8 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` at its first call, and keep the machine code on disk if a folder is writable."""
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    try:
+    with suppress(RuntimeError):  # a read-only install without a home folder compiles in each process
         compiled.enable_caching()
-    except RuntimeError:  # a read-only install without a home folder compiles in each process
-        pass
     return cast(Callable[P, R], compiled)
 
 

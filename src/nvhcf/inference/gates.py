@@ -1,6 +1,6 @@
 """How much each signal counts, by how much is known of the user and of the item.
 
-A gate is a line through a few knots in the log of the number of likes. Training fits the knots on held-out users,
+A gate is a line through a few knots in the number of likes. Training fits the knots on held-out users,
 items and events, starting from the values here.
 """
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.inference.signals import CLUES
-from nvhcf.knobs import K
 
 _USER_KNOTS = np.log1p([0, 3, 15, 100])
 _HALFWAY = 4  # likes that take an item halfway from its first knot to its second
+_USUAL_EXPOSURE = 0.27
 
 USER_GATES = {
     "history": (0.6, 0.6, 0.48, 0.34),
@@ -74,5 +74,16 @@ def user_knots(count: Ints) -> Floats:
 
 
 def item_knots(count: Ints) -> Floats:
-    share = count / (count + K("half", _HALFWAY))
+    share = count / (count + _HALFWAY)
     return np.stack([1 - share, share], axis=1, dtype=np.float32)
+
+
+def exposure_discount(new_likes: Ints, typical_likes: float) -> float:
+    """The gates take a new item's likes for a small share of what it would have had in the training period.
+
+    New items that have been on show for longer have more likes for that alone, and this takes the excess off their
+    scores. It compares how many other likes the item of an average like has, which grows in step with exposure.
+    """
+    likes = new_likes.astype(np.float64)
+    exposure = likes @ (likes - 1) / max(likes.sum(), 1) / max(typical_likes - 1, 1)
+    return float(np.log(np.clip(exposure, _USUAL_EXPOSURE, 1) / _USUAL_EXPOSURE))

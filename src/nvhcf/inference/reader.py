@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.inference.evidence import LATELY, Evidence, Histories
 from nvhcf.inference.signals import CLUES, ItemSignals, UserSignals
-from nvhcf.knobs import K
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import HybridNetwork
 from nvhcf.networks.layers import restored, sparse_product
@@ -18,6 +17,9 @@ from nvhcf.ranking.rows import Rows, TwoWay, scaled, unit_rows, with_values
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
 
+_LIKES_RIDGE = 60.0
+_USER_FEATURE_RIDGE = 2.0
+_ITEM_FEATURE_RIDGE = 1.2
 _ITEMS_A_BLOCK = 4096
 
 
@@ -52,11 +54,11 @@ class Reader:
         posteriors = {name: network.user_posterior(row, anchors, prior.log_scale) for name, row in histories.items()}
         tastes = {name: (q.mean - network.centre).numpy() * (count > 0)[:, None] for name, q in posteriors.items()}
 
-        trained, k = evidence.at_fit.users, int(self.settings.neighbours * K("uk", 0.5))
+        trained, k = evidence.at_fit.users, self.settings.neighbours // 3
         by_likes = _likes_space(evidence.likes.rows, evidence.likes.columns, trained, evidence.item_weight)
         peers = {"likes": neighbour_weights(users.likes, users.rows, by_likes, k, self.workers)}
         if self.settings.user_prior:
-            by_features = _feature_space(evidence.user_features, trained, K("ul2", 2))
+            by_features = _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE)
             peers["features"] = neighbour_weights(users.features, users.rows, by_features, k, self.workers)
         scale = posteriors["history"].log_scale.exp().numpy()
         return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, scale, histories, peers)
@@ -67,12 +69,12 @@ class Reader:
         count, trained, k = np.diff(audiences.indptr), at_fit.items[rows], self.settings.neighbours
 
         by_likes = _likes_space(evidence.likes.columns, evidence.likes.rows, at_fit.items, evidence.user_weight)
-        by_features = _feature_space(evidence.item_features, at_fit.items, K("il2", 1.2))
+        by_features = _feature_space(evidence.item_features, at_fit.items, _ITEM_FEATURE_RIDGE)
         alike = neighbour_weights(features, rows, by_features, k * self.settings.item_prior, self.workers)
         peers = {
             "likes": neighbour_weights(audiences, rows, by_likes, k, self.workers),
             # Having liked a bestseller says little about a liking for things that resemble it.
-            "features": with_values(alike, alike.data * (at_fit.likes[alike.indices] + 2) ** -K("hp", 0.3)),
+            "features": with_values(alike, alike.data * (at_fit.likes[alike.indices] + 2) ** -0.3),
         }
 
         blocks = [slice(start, start + _ITEMS_A_BLOCK) for start in range(0, max(len(rows), 1), _ITEMS_A_BLOCK)]
@@ -138,7 +140,7 @@ def mean_audience(audiences: csr_array, tastes: Floats) -> torch.Tensor:
 
 
 def _likes_space(rows: Rows, columns: Rows, trained: Flags, column_weight: Floats) -> Space:
-    return Space(rows, columns, trained, column_weight, ridge=K("cl2", 30), relative_ridge=K("crel", 1))
+    return Space(rows, columns, trained, column_weight, ridge=_LIKES_RIDGE, relative_ridge=0.5)
 
 
 def _feature_space(features: TwoWay, trained: Flags, ridge: float) -> Space:

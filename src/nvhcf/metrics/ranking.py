@@ -27,4 +27,4 @@ def ndcg(lists: Ints, truth: csr_array) -> NDArray[np.float64]:
 
 
 def _discounts(k: int) -> NDArray[np.float64]:
-    return 1 / np.log2(np.arange(2.0, k + 2))
+    return np.reciprocal(np.log2(np.arange(2, k + 2, dtype=np.float64)))

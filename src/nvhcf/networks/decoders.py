@@ -93,5 +93,5 @@ def _entries(matrix: csr_array) -> tuple[Tensor, Tensor]:
 @cache
 def _fast_type() -> torch.dtype:
     """bfloat16 is several times as fast where the processor has it, and far slower elsewhere."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32

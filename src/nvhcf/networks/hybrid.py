@@ -6,7 +6,6 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.knobs import K
 from nvhcf.networks.encoders import PoolingEncoder
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.layers import sparse_product
@@ -15,6 +14,8 @@ from nvhcf.settings import Settings
 
 _PRIOR_HIDDEN = 32
 _ENCODER_HIDDEN = 128
+_TASTE_REACH = 4.0  # item vectors lie in the unit ball, so the tastes set how sharp a softmax can get
+_ITEM_PRECISION = 40.0  # of an item's prior, before its features have their say
 _NEWTON_STEPS = 2
 _DAMPING = 0.7
 PANEL = 1024  # users who stand for everyone in the item decoder's softmax
@@ -46,8 +47,8 @@ class HybridNetwork(nn.Module):
     def __init__(self, settings: Settings, user_features: int, item_features: int, panel: int) -> None:
         super().__init__()
         generator, dim = torch.Generator().manual_seed(settings.seed), settings.dim
-        self.user = Autoencoder(user_features, dim, 0, K("tau", 4.0), settings.user_prior, generator)
-        self.item = Autoencoder(item_features, dim, 1, 1 / K("lam", 40), settings.item_prior, generator)
+        self.user = Autoencoder(user_features, dim, 0, _TASTE_REACH, settings.user_prior, generator)
+        self.item = Autoencoder(item_features, dim, 1, 1 / _ITEM_PRECISION, settings.item_prior, generator)
         self.origin = nn.Parameter(torch.zeros(dim))
         shapes = {
             "centre": (dim,),
@@ -70,7 +71,7 @@ class HybridNetwork(nn.Module):
         """The prior of each item's vector, and the bias that its features predict."""
         prior: Gaussian = self.item.prior(features)
         vectors, bias = split_items(prior.mean)
-        return Gaussian(vectors, prior.log_scale[:, :-1] - math.log(K("lam", 40)) / 2), bias
+        return Gaussian(vectors, prior.log_scale[:, :-1] - math.log(_ITEM_PRECISION) / 2), bias
 
     def item_posterior(self, audience: Tensor, count: Tensor, prior: Gaussian) -> Gaussian:
         """`audience` is the mean taste of the `count` users who liked each item."""
@@ -81,7 +82,7 @@ class HybridNetwork(nn.Module):
     def refine(self, vectors: Tensor, audience: Tensor, count: Tensor, prior: Gaussian) -> Tensor:
         """Damped Newton steps on each item's own bound, with the panel's covariance for the curvature."""
         count, precision = count[:, None], (-2 * prior.log_scale.mean(1, keepdim=True)).exp()
-        for _ in range(K("newton", _NEWTON_STEPS)):
+        for _ in range(_NEWTON_STEPS):
             gradient = count * (audience - self.expected_audience(vectors)) - precision * (vectors - prior.mean)
             vectors = vectors + _DAMPING * (gradient @ self.axes / (count * self.spread + precision)) @ self.axes.T
         return vectors

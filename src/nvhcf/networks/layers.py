@@ -53,7 +53,10 @@ class _SparseProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, sparse_product(context.matrix.T.tocsr(), gradient)
+        memo = vars(context.matrix)  # the same matrix meets several layers, and often every step
+        if "transposed" not in memo:
+            memo["transposed"] = context.matrix.T.tocsr()
+        return None, sparse_product(memo["transposed"], gradient)
 
 
 def weights_of(network: nn.Module) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """The model of Xiao, Liang, Shen and Meng (arXiv 1810.05376), and its evidence lower bound."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -14,8 +15,7 @@ from nvhcf.networks.heads import InteractionHead
 from nvhcf.networks.priors import Prior, PriorNetwork, StandardPrior
 from nvhcf.settings import Settings
 
-_HIDDEN = 256
-_HEAD_HIDDEN = 128
+_HIDDEN = 128
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,13 @@ class PaperNetwork(nn.Module):
         self.draws = settings.training_draws
         self.user = Autoencoder(items, user_features, settings.dim, settings.user_prior, generator)
         self.item = Autoencoder(users, item_features, settings.dim, settings.item_prior, generator)
-        self.head = InteractionHead(settings.head, settings.dim, _HEAD_HIDDEN, generator)
+        self.head = InteractionHead(settings.head, settings.dim, _HIDDEN, generator)
+
+    @torch.no_grad()
+    def start_from(self, density: float) -> None:
+        """Decoders that start at the base rate spend no steps on finding it."""
+        for side in (self.user, self.item):
+            side.decoder.to_logits.bias.fill_(math.log(density))
 
     def elbo(self, users: SideBatch, items: SideBatch, liked: Tensor, generator: torch.Generator) -> Tensor:
         """The bound for a batch of pairs, with each user and item encoded and decoded once."""

@@ -1,6 +1,6 @@
 """The largest dot products, exactly, without computing most of them.
 
-Item vectors lie close to a few principal directions. Those few coordinates, a byte each, and the Cauchy-Schwarz bound on
+Item vectors lie close to a few principal directions. Those coordinates, a byte each, and the Cauchy-Schwarz bound on
 the rest give a ceiling for every score. Only the items whose ceiling reaches the list so far are scored in full.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import inlined, kernel
-from nvhcf.ranking.heap import replace_worst, sort_best_first, worse
+from nvhcf.ranking.heap import Id, replace_worst, sort_best_first, worse
 from nvhcf.ranking.rows import grown, pair_products
 
 RUN = 64  # items whose ceilings are computed together, and passed over together
@@ -23,7 +23,7 @@ _TILE_SCORES = 2**17
 
 
 class ItemVectors:
-    """Vectors with their sketches. The last `verbatim` columns, which are few and large, are coordinates as they are."""
+    """Vectors with their sketches. The last `verbatim` columns, few and large, are coordinates as they are."""
 
     def __init__(self, vectors: Floats, verbatim: int = 0) -> None:
         width = vectors.shape[1]
@@ -117,7 +117,7 @@ def _ceilings(own: Floats, flat: Array, added: Floats, ceilings: Floats, peak_bi
 
 
 @inlined
-def _dot(left: Floats, row: int, right: Floats, other: int) -> np.float32:
+def _dot(left: Floats, row: int, right: Floats, other: Id) -> np.float32:
     total = np.float32(0)
     for d in range(left.shape[1]):
         total += left[row, d] * right[other, d]

@@ -1,16 +1,20 @@
 """The best k of a stream, as a heap with the worst at its root. Among equal scores the lowest id wins."""
 
+import numpy as np
+
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import kernel
 
-
-@kernel
-def worse(score: float, id_: int, other_score: float, other_id: int) -> bool:
-    return (score < other_score) | ((score == other_score) & (id_ > other_id))
+Id = int | np.int32
 
 
 @kernel
-def replace_worst(scores: Floats, ids: Ints, size: int, score: float, id_: int) -> None:
+def worse(score: float, id_: Id, other_score: float, other_id: Id) -> bool:
+    return bool((score < other_score) | ((score == other_score) & (id_ > other_id)))
+
+
+@kernel
+def replace_worst(scores: Floats, ids: Ints, size: int, score: float, id_: Id) -> None:
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1

@@ -11,14 +11,13 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.compiled import kernel
-from nvhcf.knobs import K
 from nvhcf.ranking.heap import replace_worst, sort_best_first
 from nvhcf.ranking.rows import Parts, Rows, kept
 from nvhcf.workers import Workers
 
 _SEARCH_BUDGET = 16_384  # entries visited in looking for one row's neighbours, rarest columns first
 _LONG_ROW = 2048
-_SWEEPS = 3
+_SWEEPS = 4
 _ROWS_A_TASK = 512
 
 
@@ -45,7 +44,7 @@ def neighbour_weights(targets: csr_array, own: Ints, space: Space, k: int, worke
         own_rows = rows.start[part], rows.stop[part], rows.index, rows.value
         _solve(
             (own_rows, own[part], space.rows.parts, space.columns.parts, space.eligible, space.column_weight),
-            (float(space.ridge), float(space.relative_ridge), K("budget", _SEARCH_BUDGET), K("sweeps", _SWEEPS)),
+            (float(space.ridge), float(space.relative_ridge), _SEARCH_BUDGET, _SWEEPS),
             index[part],
             weight[part],
         )
@@ -132,7 +131,7 @@ def _regress(
     residual: Floats,
     weight: Floats,
 ) -> None:
-    """Coordinate descent. `residual` holds what is left of the target, times the columns' weights, and ends as zeros."""
+    """Coordinate descent. `residual`, zeros before and after, is the rest of the target times the column weights."""
     start, index, value = rows[0][neighbours], rows[2].view(np.uint32), rows[3]
     stop = rows[1][neighbours]
     if len(at) > _LONG_ROW:  # the first columns are sample enough

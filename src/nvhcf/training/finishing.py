@@ -1,15 +1,16 @@
 """The rest of the default model's bound, with the trained vectors held still: user prior, scales, item inference."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
+from nvhcf.arrays import Ints
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.reader import mean_audience
-from nvhcf.knobs import K
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.layers import sparse_product, weights_of
 from nvhcf.networks.priors import PriorNetwork
@@ -18,6 +19,8 @@ from nvhcf.training.loop import descend
 from nvhcf.training.masked import MaskedTrainer, mask
 from nvhcf.workers import Workers
 
+_RATE = 0.003
+_RIDGE = 2.0
 _STEPS = 20
 _BATCH = 256
 _RIDGE_STEPS = 12
@@ -33,32 +36,33 @@ def finish(trainer: MaskedTrainer, workers: Workers) -> HybridScorer:
         offset = torch.column_stack([anchors - prior.mean, bias - prior_bias])
         tastes = network.user_posterior(unit_rows(trainer.likes), anchors, trainer.shared_log_scale).mean
         network.centre[:] = tastes[users].mean(0)
-        _choose_panel(trainer, tastes, anchors[items], bias[items])
+        panel_users = _choose_panel(trainer, tastes, anchors[items], bias[items])
         tastes -= network.centre
-        tastes[~evidence.at_fit.users] = 0
+        tastes *= torch.from_numpy(evidence.at_fit.users)[:, None]
         levels = (anchors @ network.centre + bias).numpy()[items], np.log1p(evidence.at_fit.likes[items])
     _fit_user_prior(trainer, tastes, anchors)
     _fit_item_inference(trainer, tastes)
-    tables = {"taste": tastes.numpy(), "anchor": anchors.numpy(), "offset": offset.numpy()}
+    tables = {"taste": tastes.numpy(), "anchor": anchors.numpy(), "offset": offset.numpy(), "panel_users": panel_users}
     tables["moments"] = np.array([[level.mean(), level.std() + 1e-3] for level in levels], np.float32)
     excess = torch.from_numpy(levels[1] - levels[1].mean())[:, None]
     tables["popularity_weights"] = (
-        _ridge(trainer.features[items], excess, K("pl", 2.0)).numpy()[:, 0] * trainer.settings.item_prior
+        _ridge(trainer.features[items], excess, _RIDGE).numpy()[:, 0] * trainer.settings.item_prior
     )
     return HybridScorer.untouched(trainer.settings, evidence, weights_of(network), tables, workers)
 
 
-def _choose_panel(trainer: MaskedTrainer, tastes: Tensor, vectors: Tensor, bias: Tensor) -> None:
+def _choose_panel(trainer: MaskedTrainer, tastes: Tensor, vectors: Tensor, bias: Tensor) -> Ints:
     network = trainer.network
     members = trainer.random.choice(trainer.users, len(network.panel), replace=False)
     network.panel[:] = tastes[members]
-    blocks = zip(vectors.split(_NORMALISER_ITEMS), bias.split(_NORMALISER_ITEMS), strict=True)
+    blocks = zip(torch.split(vectors, _NORMALISER_ITEMS), torch.split(bias, _NORMALISER_ITEMS), strict=True)
     normaliser = torch.stack([torch.addmm(b, network.panel, v.T).logsumexp(1) for v, b in blocks]).logsumexp(0)
     likes = torch.from_numpy(trainer.evidence.likes.rows.lengths(members)) * len(trainer.users) / len(members)
     network.panel_offset[:] = likes.log() - normaliser
     centred = network.panel - network.centre
     spread, network.axes[:] = torch.linalg.eigh((centred.T @ centred / len(members)).double())
     network.spread[:] = spread.clamp(min=0)
+    return members
 
 
 def _fit_user_prior(trainer: MaskedTrainer, tastes: Tensor, anchors: Tensor) -> None:
@@ -73,9 +77,9 @@ def _fit_user_prior(trainer: MaskedTrainer, tastes: Tensor, anchors: Tensor) -> 
         log_spread = (tastes[users].square().mean(0) + 1e-4).log() / 2
         encoder.log_precision[:], encoder.log_growth[...] = -2 * log_spread - 1.5, 0
         if isinstance(prior, PriorNetwork) and prior.skip is not None:
-            prior.skip[:] = _ridge(features[users], tastes[users], K("ul", 2.0))
+            prior.skip[:] = _ridge(features[users], tastes[users], _RIDGE)
             prior.to_log_scale.bias[:] = log_spread
-            groups = [{"params": [prior.first, prior.to_mean.weight, prior.to_log_scale.weight], "lr": K("ulr", 0.003)}]
+            groups = [{"params": [prior.first, prior.to_mean.weight, prior.to_log_scale.weight], "lr": _RATE}]
     network.requires_grad_(False)
 
     def loss() -> Tensor:
@@ -97,9 +101,9 @@ def _fit_item_inference(trainer: MaskedTrainer, tastes: Tensor) -> None:
     network, evidence = trainer.network, trainer.evidence
     encoder, prior = network.item.posterior, network.item.prior
     encoder.log_precision.data[:] = (network.panel.var(0, correction=0) + 1e-4).log()
-    groups = [{"params": list(encoder.parameters()), "lr": 0.003}]
+    groups = [{"params": list(encoder.parameters()), "lr": _RATE}]
     if isinstance(prior, PriorNetwork):
-        groups.append({"params": [prior.to_log_scale.weight], "lr": K("ilr", 0.003)})
+        groups.append({"params": [prior.to_log_scale.weight], "lr": _RATE})
 
     def loss() -> Tensor:
         batch = trainer.random.choice(trainer.items, _BATCH // 2)
@@ -116,7 +120,7 @@ def _fit_item_inference(trainer: MaskedTrainer, tastes: Tensor) -> None:
     _minimise(loss, groups)
 
 
-def _minimise(loss: Callable[[], Tensor], groups: Iterable[dict]) -> None:
+def _minimise(loss: Callable[[], Tensor], groups: Iterable[dict[str, Any]]) -> None:
     optimiser = torch.optim.Adam(groups, betas=(0.7, 0.99), fused=True)
     parameters: list[nn.Parameter] = [parameter for group in optimiser.param_groups for parameter in group["params"]]
     for parameter in parameters:

@@ -10,7 +10,6 @@ from nvhcf.inference.gates import Gates
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import Scorer
-from nvhcf.knobs import VALUES, K
 from nvhcf.networks.layers import weights_of
 from nvhcf.settings import Settings
 from nvhcf.training.finishing import finish
@@ -33,7 +32,7 @@ def fit_scorer(
         return fit(
             settings,
             evidence,
-            (K("scout", 1) and hold_out(likes, np.random.default_rng(settings.seed))) or None,
+            hold_out(likes, np.random.default_rng(settings.seed)),
             workers,
             progress,
         )
@@ -44,7 +43,7 @@ def _fit_hybrid(
 ) -> tuple[HybridScorer, list[Round]]:
     kept = MaskedTrainer(settings, evidence, None)
     scout = MaskedTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
-    schedule = Schedule(max(kept.steps_an_epoch, 16), K("minr", 3), K("maxr", 40), K("tol", 0.08), 2, K("cool", 1.0))
+    schedule = Schedule(max(kept.steps_an_epoch, 16), 3, 40, tolerance=0.05, patience=2, cooling=1.25)
     rounds = train(kept, scout, schedule, settings.epochs, workers, progress)
     progress("neighbours and gates", 1)
     users, items = np.arange(evidence.n_users), np.arange(evidence.n_items)
@@ -62,7 +61,6 @@ def _judge(scout: MaskedTrainer, holdout: Holdout, workers: Workers) -> tuple[Ga
     """What only a model that has not seen the answers can tell: the gates, and how far scores move."""
     scorer, random = finish(scout, workers), np.random.default_rng(scout.settings.seed)
     trials = hold_trials(scorer, holdout, random)
-    VALUES["_trials"] = trials, holdout.later_share
     scorer.gates = fit_gates(trials, holdout.later_share)
     return scorer.gates, fit_movement(scorer, holdout, random)
 
@@ -72,9 +70,7 @@ def _fit_paper(
 ) -> tuple[PaperScorer, list[Round]]:
     kept = PairTrainer(settings, evidence, None)
     scout = PairTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
-    schedule = Schedule(
-        max(kept.steps_an_epoch, 32), K("pminr", 6), K("pmaxr", 40), K("ptol", 0.003), 3, K("pcool", 0.3)
-    )
+    schedule = Schedule(max(kept.steps_an_epoch, 32), 6, 40, tolerance=0.06, patience=2, cooling=0.7)
     rounds = train(kept, scout, schedule, settings.epochs, workers, progress)
     scorer = PaperScorer.untouched(settings, evidence, weights_of(kept.network), workers)
     scorer.refresh(np.arange(evidence.n_users), np.arange(evidence.n_items))

@@ -9,11 +9,15 @@ from scipy.special import expit, logsumexp
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import kernel
 from nvhcf.inference.gates import ITEM_GATES, TRAINED, USER_GATES, Gates, item_knots, user_knots
-from nvhcf.knobs import K
 from nvhcf.training.trials import Trial
 
 Pair = tuple[Array, Array]  # something of the user gates, and the same of the item gates
 
+# The prior's standard deviations. New items' gates get a part of it: a hold-out has few of them that matter.
+_SHARED_LEEWAY, _KNOT_LEEWAY = 0.3, 0.15
+_ITEM_LEEWAY, _CLUE_LEEWAY, _OFFSET_LEEWAY = 0.3, 0.08, 1.5
+_OUTCOMES_A_USER, _OUTCOMES_AN_ITEM = 4, 10
+_ITERATIONS = 50
 _OFFSET = list(ITEM_GATES).index("offset")
 
 
@@ -70,10 +74,10 @@ def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
     # The prior is on deviations in units of each gate's effect: one that its knots share, and one for each knot.
     effects = [np.max(side, axis=0) for side in zip(*(each.effects(start) for each in lists.values()), strict=True)]
     units = [(effect > 1e-6) / np.maximum(effect, 1e-6) for effect in effects]
-    units[1] *= np.where(TRAINED, K("isd", 0.3), K("csd", 0.08))
-    units[1][_OFFSET] = K("uoff", 1.5)
+    units[1] *= np.where(TRAINED, _ITEM_LEEWAY, _CLUE_LEEWAY)
+    units[1][_OFFSET] = _OFFSET_LEEWAY
     mixes = [
-        np.hstack([np.full((len(table), 1), K("shared", 0.3)), K("knot", 0.15) * np.eye(len(table))]) for table in start
+        np.hstack([np.full((len(table), 1), _SHARED_LEEWAY), _KNOT_LEEWAY * np.eye(len(table))]) for table in start
     ]
     sizes = [mix.shape[1] * len(unit) for mix, unit in zip(mixes, units, strict=True)]
 
@@ -89,7 +93,7 @@ def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
         slope = [(mixes[side].T @ sum(each[side] for each in slopes) * units[side]).ravel() for side in (0, 1)]
         return deviations @ deviations / 2 - sum(values), deviations - np.concatenate(slope)
 
-    found = minimize(objective, np.zeros(sum(sizes)), jac=True, method="L-BFGS-B", options={"maxiter": K("it", 40)})
+    found = minimize(objective, np.zeros(sum(sizes)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
     user, item = gates_at(found.x)
     item[:, _OFFSET] += _fair_offset(lists, (user, item), later_share)
     return Gates(user.astype(np.float32), item.astype(np.float32))
@@ -97,12 +101,12 @@ def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
 
 def _evidence(trial: Trial) -> float:
     """How many independent outcomes a trial is worth. One user's likes go together, and so do one new item's."""
-    worth = K("wu", 3) * _effective_number(trial.gain.sum(axis=1))
+    worth = _OUTCOMES_A_USER * _effective_number(trial.gain.sum(axis=1))
     if trial.exposure:
         worth = min(
-            worth, K("wi", 10) * _effective_number(np.bincount(trial.candidates.ravel() + 1, trial.gain.ravel()))
+            worth, _OUTCOMES_AN_ITEM * _effective_number(np.bincount(trial.candidates.ravel() + 1, trial.gain.ravel()))
         )
-    return float(min(worth, np.count_nonzero(trial.gain)))
+    return min(worth, float(np.count_nonzero(trial.gain)))
 
 
 def _effective_number(weights: Array) -> float:

@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints
 from nvhcf.inference.evidence import Likes
-from nvhcf.knobs import K
 from nvhcf.ranking.rows import row_of_each_entry
 
+_SHARE = 0.15  # of the users, of the items, and of the remaining likes
 _MOST_USERS = 3000
 _MOST_ITEMS = 3000
 _MOST_LATEST = 5
@@ -38,8 +38,8 @@ def hold_out(likes: Likes, random: np.random.Generator) -> Holdout | None:
     if matrix.nnz < _FEWEST_LIKES:
         return None
     user, item = row_of_each_entry(matrix), matrix.indices
-    new_user = _chosen(np.diff(matrix.indptr) > 0, K("fu", 0.15), _MOST_USERS, random)
-    new_item = _chosen(np.bincount(item, minlength=matrix.shape[1]) > 0, K("fi", 0.15), _MOST_ITEMS, random)
+    new_user = _chosen(np.diff(matrix.indptr) > 0, _SHARE, _MOST_USERS, random)
+    new_item = _chosen(np.bincount(item, minlength=matrix.shape[1]) > 0, _SHARE, _MOST_ITEMS, random)
 
     old = ~new_user[user] & ~new_item[item]
     later = np.zeros_like(old)
@@ -88,7 +88,7 @@ def _chosen(among: Flags, share: float, most: int, random: np.random.Generator) 
 def _latest_or_random(likes: Likes, random: np.random.Generator) -> Flags:
     counts = np.diff(likes.matrix.indptr)
     asked = _chosen(counts > 1, 1, 2 * _MOST_USERS, random)
-    hidden = np.minimum(random.binomial(counts, K("fe", 0.15)), _MOST_LATEST if likes.timed else counts)
+    hidden = np.minimum(random.binomial(counts, _SHARE), _MOST_LATEST if likes.timed else counts)
     shown = np.repeat(np.maximum(counts - hidden, 1), counts)
     concerned = np.repeat(asked, counts)
     later = np.zeros(likes.matrix.nnz, np.bool_)

@@ -1,4 +1,4 @@
-"""Two trainings in step. A scout, which lacks the hold-out, says when to stop; the model that is kept sees everything."""
+"""Two trainings in step: a scout that lacks the hold-out says when to stop, and the kept model sees everything."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence

@@ -1,5 +1,7 @@
 """The default model's main training: hide part of each history, and predict it from the rest."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -7,7 +9,6 @@ from torch import Tensor, nn
 
 from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.inference.evidence import Evidence
-from nvhcf.knobs import K
 from nvhcf.networks.decoders import softmax_log_likelihood
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import PANEL, HybridNetwork, split_items
@@ -18,6 +19,11 @@ from nvhcf.settings import Settings
 from nvhcf.training.holdout import some_rows
 from nvhcf.training.loop import batches, descend
 
+_RATE = 0.04
+_KL_WEIGHT = 0.003
+_ACTIVITY_POWER = 0.6  # a user with n likes counts n to this power
+_NEWCOMERS = 0.2
+_SHOWN = 0.55
 _WHOLE_CATALOGUE = 3072  # up to here the softmax runs over every item
 _UNIFORM_SAMPLE = 512
 _LONGEST_HISTORY = 1024  # a longer one is thinned anew in each batch
@@ -28,8 +34,7 @@ _VALIDATION_ITEMS = 8192
 def mask(likes: csr_array, random: np.random.Generator) -> Flags:
     """Which likes to show: about three for some users, as for a newcomer, and over half for the rest."""
     counts = np.diff(likes.indptr)
-    most = K("keep", 0.55)
-    share = np.where(random.random(len(counts)) < K("p3", 0.2), np.minimum(3 / np.maximum(counts, 1), most), most)
+    share = np.where(random.random(len(counts)) < _NEWCOMERS, (3 / np.maximum(counts, 1)).clip(max=_SHOWN), _SHOWN)
     shown: Flags = random.random(likes.nnz) < np.repeat(share, counts)
     return shown
 
@@ -40,7 +45,8 @@ class MaskedTrainer:
         self.random, self.generator = np.random.default_rng(settings.seed), torch.Generator().manual_seed(settings.seed)
         self.likes, self.features = evidence.likes.matrix(), evidence.item_features.matrix()
         self.users, self.items = np.flatnonzero(evidence.at_fit.users), np.flatnonzero(evidence.at_fit.items)
-        batch = np.clip(len(self.users) // 64, K("B", 256), 2048)
+        self._trained_features = self.features[self.items]
+        batch = np.clip(len(self.users) // 64, 256, 2048)
         self.steps_an_epoch = int(-(-len(self.users) // batch))
         self._batches = batches(self.users, self.steps_an_epoch, self.random)
         self._mean_weight = float(self._user_weights(self.likes)[self.users].mean())
@@ -51,15 +57,14 @@ class MaskedTrainer:
         widths = evidence.user_features.width, evidence.item_features.width
         self.network = HybridNetwork(settings, *widths, min(len(self.users), PANEL))
         self.offset = normal(self.generator, 0.01, evidence.n_items, settings.dim + 1)
-        log_likes = torch.from_numpy(evidence.at_fit.likes).log1p()
-        self.offset.data[:, -1] = (log_likes - log_likes[self.items].mean()) * K("binit", 0.0)
-        self.shared_log_scale = nn.Parameter(torch.full((settings.dim,), K("s0", -0.5)))
+        self.shared_log_scale = nn.Parameter(torch.full((settings.dim,), -0.5))
         self._optimiser = self._adam()
 
     def item_posteriors(self, items: Ints) -> tuple[Tensor, Tensor]:
         """Vectors and biases: the prior's mean plus the item's own offset."""
         offset = self.offset.index_select(0, torch.from_numpy(items))
-        return split_items(self.network.item.prior.mean(self.features[items]) + offset)
+        features = self._trained_features if items is self.items else self.features[items]
+        return split_items(self.network.item.prior.mean(features) + offset)
 
     def step(self, rate: float) -> float:
         likes = self.likes[next(self._batches)]
@@ -77,7 +82,7 @@ class MaskedTrainer:
         prior = Gaussian(self.network.user.posterior.reach * self.network.origin, self.shared_log_scale)
         draws = posterior.draw(self.settings.training_draws, self.generator)
         elbo = softmax_log_likelihood(draws, vectors, bias, targets, given, inclusion)
-        elbo = elbo - K("beta", 0.003) * posterior.kl(prior).sum()
+        elbo = elbo - _KL_WEIGHT * posterior.kl(prior).sum()
         return descend(self._optimiser, -elbo / len(weights), rate)
 
     @torch.no_grad()
@@ -111,24 +116,24 @@ class MaskedTrainer:
 
     @staticmethod
     def _user_weights(likes: csr_array) -> Floats:
-        weights: Floats = likes.sum(axis=1) ** K("wp", 0.6)
+        weights: Floats = likes.sum(axis=1) ** _ACTIVITY_POWER
         return weights
 
     def _adam(self) -> torch.optim.Adam:
         """Weight decay on the offsets is the items' KL term, and on the prior's weights a prior for them."""
-        network, rate, users = self.network, K("lr", 0.04), len(self.users)
+        network, rate, users = self.network, _RATE, len(self.users)
         dense = [network.origin, *network.user.posterior.parameters()]
-        groups = [
-            {"params": [self.offset], "weight_decay": K("lo", 4) / users},
+        groups: list[dict[str, Any]] = [
+            {"params": [self.offset], "weight_decay": 4 / users},
             {"params": [self.shared_log_scale]},
-            {"params": dense, "lr": rate * K("ldense", 0.03), "weight_decay": K("wd", 0.3) / users},
+            {"params": dense, "lr": rate * 0.03, "weight_decay": 0.3 / users},
         ]
         if isinstance(prior := network.item.prior, PriorNetwork):
             groups += [
-                {"params": [prior.skip, prior.first], "lr": rate * K("lrw", 1), "weight_decay": K("lw", 1) / users},
-                {"params": [prior.to_mean.weight], "lr": rate * K("lmlp", 0.1), "weight_decay": K("wmlp", 3) / users},
+                {"params": [prior.skip, prior.first], "weight_decay": 1 / users},
+                {"params": [prior.to_mean.weight], "lr": rate * 0.1, "weight_decay": 3 / users},
             ]
-        return torch.optim.Adam(groups, rate, betas=(K("b1", 0.7), 0.99), fused=True)
+        return torch.optim.Adam(groups, rate, betas=(0.7, 0.99), fused=True)
 
 
 def _among(likes: csr_array, items: Ints) -> csr_array:

@@ -1,11 +1,11 @@
 """Calibrate `score_std`: watch how far the scout's scores move when its held-out users get more likes."""
 
 import numpy as np
+from scipy.optimize import lsq_linear
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.inference.evidence import Likes
-from nvhcf.inference.hybrid import HybridProfiles, HybridScorer
-from nvhcf.knobs import K
+from nvhcf.inference.hybrid import MOVEMENT_BOUNDS, HybridProfiles, HybridScorer
 from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import pair_scores, top_k
@@ -15,6 +15,7 @@ _NEXT_LIKES = 10
 _USERS = 500
 _LIST = 10
 _PENALTY = 30.0
+_CONSTANT = 3  # its place among the signs
 _FLOOR = 0.05  # keeps the log of a movement near zero from ruling the fit
 
 
@@ -43,8 +44,8 @@ def fit_movement(scorer: HybridScorer, holdout: Holdout, random: np.random.Gener
     moved = np.abs(pair_scores(late.dense, late.terms, users, items) - scores[lists >= 0]) + _FLOOR
 
     signs = scorer.movement_signs(before, users, items).astype(np.float64)
-    gram = signs.T @ signs + K("mp", _PENALTY) * np.eye(len(initial))
-    weights = initial + np.linalg.solve(gram, signs.T @ (np.log(moved) - signs @ initial))
-    weights[1::4] += np.log(np.mean((moved / np.exp(signs @ weights)) ** 2)) / 2  # from a typical to a root mean square
+    pull = _PENALTY**0.5 * np.eye(len(initial))
+    weights = lsq_linear(np.vstack([signs, pull]), np.concatenate([np.log(moved), pull @ initial]), MOVEMENT_BOUNDS).x
+    weights[_CONSTANT] += np.log(np.mean((moved / np.exp(signs @ weights)) ** 2)) / 2  # to a root mean square
     fitted: Floats = weights.astype(np.float32)
     return fitted

@@ -9,7 +9,6 @@ from nvhcf.arrays import Floats, Ints
 from nvhcf.inference.evidence import Likes
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
-from nvhcf.knobs import K
 from nvhcf.metrics.ranking import hits, ideal_gain
 from nvhcf.ranking.rows import Rows, row_of_each_entry
 from nvhcf.ranking.terms import Bar, Term
@@ -17,6 +16,8 @@ from nvhcf.ranking.topk import top_k
 from nvhcf.training.holdout import Holdout, of_users, positions, some_rows
 
 _FEW = 5  # a newcomer has between one and this many likes
+_USERS = 2000
+_SHORT_LIST = 40
 _AT_RANDOM = 8
 _NEXT = 10  # with timestamps, a newcomer's list is judged by the next so many
 _EXPOSURE = (0.15, 0.25)  # the share of its likes that a fresh item has collected
@@ -49,11 +50,11 @@ def hold_trials(scorer: HybridScorer, holdout: Holdout, random: np.random.Genera
         found.signals["trend", None] *= (late / np.maximum(np.diff(truth.matrix.indptr), 1))[rows, None]
         return found
 
-    rows = some_rows(holdout.later.matrix + holdout.of_new_items.matrix, K("Q", 2000), random)
+    rows = some_rows(holdout.later.matrix + holdout.of_new_items.matrix, _USERS, random)
     regulars = reader.users(evidence.histories(rows))
     trials = {"warm": trial(regulars, rows, everything, holdout.later)}
 
-    arrivals, newcomers = holdout.of_new_users, some_rows(holdout.of_new_users.matrix, K("Q", 2000), random)
+    arrivals, newcomers = holdout.of_new_users, some_rows(holdout.of_new_users.matrix, _USERS, random)
     place, features = positions(arrivals, random), evidence.user_features.matrix(newcomers)
     counts = np.diff(arrivals.matrix.indptr)
     for name, shown in {
@@ -68,7 +69,7 @@ def hold_trials(scorer: HybridScorer, holdout: Holdout, random: np.random.Genera
 
     launches = holdout.of_new_items
     trials["cold_item"] = trial(regulars, rows, everything, launches, 1.0)
-    exposure = np.exp(random.uniform(*np.log(K("expo", _EXPOSURE)), evidence.n_items))
+    exposure = random.uniform(*_EXPOSURE, evidence.n_items)
     early = random.random(launches.matrix.nnz) < exposure[launches.matrix.indices]
     evidence.likes.put_columns(holdout.new_items, launches.only(early).matrix.T.tocsr()[holdout.new_items])
     fresh = reader.items(holdout.new_items)
@@ -87,7 +88,7 @@ def _trial(
     exposure: float | None,
 ) -> Trial:
     everyone, scores = np.arange(len(users.count)), scorer.scores(scorer.profiles(users))
-    lists, _ = top_k(scores.dense, [*scores.terms, Bar(everyone, Rows.of(seen))], K("C", 40), allowed, scorer.workers)
+    lists, _ = top_k(scores.dense, [*scores.terms, Bar(everyone, Rows.of(seen))], _SHORT_LIST, allowed, scorer.workers)
     # Some candidates at random, or the gates would be free to favour what no short list happens to hold.
     drawn = np.take(
         allowed, np.arange(len(lists))[:, None] * _AT_RANDOM + np.arange(min(_AT_RANDOM, len(allowed))), mode="wrap"

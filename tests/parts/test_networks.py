@@ -1,0 +1,123 @@
+"""Each fast path against a few plain lines that compute the same."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import csr_array
+from torch.distributions import Bernoulli, Normal, kl_divergence
+
+from nvhcf import Settings
+from nvhcf.networks.decoders import softmax_log_likelihood
+from nvhcf.networks.gaussian import Gaussian
+from nvhcf.networks.hybrid import HybridNetwork
+from nvhcf.networks.layers import sparse_product
+from nvhcf.networks.paper import PaperNetwork, SideBatch
+from nvhcf.networks.priors import PriorNetwork
+
+
+def randn(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+def sparse(rows):
+    return csr_array(np.array(rows, np.float32))
+
+
+def scrambled(network):
+    for seed, parameter in enumerate(network.parameters()):
+        parameter.data = (0.1 * randn(*parameter.shape, seed=seed)).float()
+    return network
+
+
+def test_kl_agrees_with_torch_distributions():
+    q, p = Gaussian(randn(5, 3), randn(5, 3, seed=1)), Gaussian(randn(5, 3, seed=2), randn(5, 3, seed=3))
+    expected = kl_divergence(Normal(q.mean, q.log_scale.exp()), Normal(p.mean, p.log_scale.exp())).sum(1)
+    torch.testing.assert_close(q.kl(p), expected)
+
+
+def test_draws_have_the_mean_and_scale():
+    draws = Gaussian(torch.tensor([[3.0]]), torch.tensor([[2.0]]).log()).draw(20_000, torch.Generator().manual_seed(0))
+    assert (draws.mean().item(), draws.std().item()) == pytest.approx((3, 2), abs=0.05)
+
+
+def test_sparse_product_and_its_gradient():
+    matrix, weight = sparse([[1, 0, 2], [0, 0, 0], [0, 3, 0], [4, 0, 0]]), randn(3, 2).requires_grad_()
+    torch.testing.assert_close(sparse_product(matrix, weight), torch.from_numpy(matrix.toarray()).double() @ weight)
+    assert torch.autograd.gradcheck(lambda w: sparse_product(matrix, w), weight)
+
+
+def test_softmax_decoder_and_its_gradient():
+    targets, given = sparse([[1, 0, 0.5, 0], [0, 0, 0, 0], [0, 2, 0, 0]]), sparse([[0, 1, 0, 0], [1, 0, 0, 0], [0] * 4])
+    inputs = [tensor.requires_grad_() for tensor in (randn(2, 3, 5), randn(4, 5, seed=1), randn(4, seed=2))]
+    draws, others, offset = inputs
+    logits = (draws @ others.T + offset).masked_fill(torch.from_numpy(given.toarray()) > 0, -1e4)
+    expected = (logits.log_softmax(-1) * torch.from_numpy(targets.toarray())).sum() / 2
+    torch.testing.assert_close(softmax_log_likelihood(*inputs, targets, given), expected)
+    assert torch.autograd.gradcheck(lambda *tensors: softmax_log_likelihood(*tensors, targets, given), inputs)
+
+
+def test_a_sampled_item_stands_for_those_left_out():
+    draws, others, nothing = randn(1, 1, 5), randn(2, 5), sparse([[0] * 5])
+    whole = softmax_log_likelihood(draws, others[[0, 1, 1, 1, 1]], randn(5) * 0, sparse([[1, 0, 0, 0, 0]]), nothing)
+    inclusion = torch.tensor([0.5, 0.25], dtype=torch.float64).log()
+    sampled = softmax_log_likelihood(draws, others, randn(2) * 0, sparse([[1, 0]]), sparse([[0, 0]]), inclusion)
+    torch.testing.assert_close(sampled, whole)
+
+
+def test_the_prior_is_not_linear_and_its_scale_follows_the_features():
+    prior = scrambled(PriorNetwork(2, 3, 8, torch.Generator(), skip=True))(sparse([[0, 0], [9, 0], [0, 9], [9, 9]]))
+    assert not torch.allclose(prior.mean[0] + prior.mean[3], prior.mean[1] + prior.mean[2], atol=1e-3)
+    assert not torch.allclose(prior.log_scale[1], prior.log_scale[2], atol=1e-3)
+
+
+@pytest.mark.parametrize("head", ["mlp", "dot", "both"])
+@pytest.mark.parametrize("conditional", [True, False])
+def test_the_paper_objective_equals_a_literal_one(head, conditional):
+    likes = np.array([[1, 0, 1, 0], [0, 1, 0, 0], [1, 1, 0, 1]], np.float32)
+    features = np.abs(randn(3, 2).float().numpy()), np.abs(randn(4, 3, seed=1).float().numpy())
+    pairs = [(0, 0), (0, 2), (0, 1), (1, 1), (1, 3), (2, 3), (2, 2), (2, 0)]
+    settings = Settings(architecture="paper", dim=4, training_draws=3, head=head, user_prior=conditional)
+    network = scrambled(PaperNetwork(settings, 3, 4, 2, 3))
+    users, items = map(torch.tensor, zip(*pairs, strict=True))
+    fast = network.elbo(
+        SideBatch(csr_array(likes), csr_array(features[0]), torch.ones(3), users),
+        SideBatch(csr_array(likes.T), csr_array(features[1]), torch.ones(4), items),
+        torch.from_numpy(likes)[users, items] > 0,
+        torch.Generator().manual_seed(7),
+    )
+
+    generator, literal, draws = torch.Generator().manual_seed(7), 0, {}
+    for side, rows, described in ((network.user, likes, features[0]), (network.item, likes.T, features[1])):
+        noise, q = torch.randn((3, len(rows), 4), generator=generator), side.posterior
+        for n, (row, f) in enumerate(zip(torch.from_numpy(rows), torch.from_numpy(described), strict=True)):
+            hidden = (torch.cat([row, f]) @ torch.cat([q.from_feedback, q.from_features]) + q.bias).relu()
+            posterior, prior = Normal(q.to_mean(hidden), q.to_log_scale(hidden).exp()), Normal(0.0, 1.0)
+            if conditional or side is network.item:
+                hidden = (f @ side.prior.first).relu()
+                prior = Normal(side.prior.to_mean(hidden), side.prior.to_log_scale(hidden).exp())
+            draws[side, n] = posterior.mean + posterior.stddev * noise[:, n]
+            literal += Bernoulli(logits=side.decoder(draws[side, n])).log_prob(row).sum() / 3
+            literal -= kl_divergence(posterior, prior).sum()
+    h = network.head
+    for user, item in pairs:
+        for u, v in zip(draws[network.user, user], draws[network.item, item], strict=True):
+            first = torch.cat([u, v]) @ torch.cat([h.from_user.weight, h.from_item.weight])
+            logit = (first + h.from_user.bias + h.from_item.bias).relu() @ h.weight + h.bias + (head != "mlp") * u @ v
+            literal += Bernoulli(logits=logit).log_prob(torch.tensor(likes[user, item])) / 3
+    torch.testing.assert_close(fast, literal)
+
+
+def test_refinement_climbs_the_item_bound():
+    network = HybridNetwork(Settings(dim=4), 0, 0, panel=50)
+    network.panel[:] = 2 * randn(50, 4)
+    network.spread[:], network.axes[:] = torch.linalg.eigh(network.panel.T.cov())
+    prior, count = Gaussian(torch.zeros(1, 4), torch.full((1, 4), -1.5)), torch.tensor([20.0])
+    audience = network.panel[network.panel[:, 0] > 0].mean(0, keepdim=True)
+
+    def slope(vector):
+        vector = vector.clone().requires_grad_()
+        bound = count * ((vector * audience).sum() - network.log_reach(vector))
+        (bound - Gaussian(vector, prior.log_scale).kl(prior)).backward()
+        return vector.grad.norm()
+
+    assert slope(network.refine(prior.mean, audience, count, prior)) < slope(prior.mean) / 5
