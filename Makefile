@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test
+.PHONY: demo test bench
 
 demo: .venv/.installed
 	$(BIN)/nvhcf demo
@@ -12,6 +12,10 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# DATA names folders of Parquet tables. Without it, the public data sets are downloaded.
+bench: .venv/.installed-bench
+	$(BIN)/python benchmarks/compare.py $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

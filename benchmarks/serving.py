@@ -3,7 +3,7 @@
     python benchmarks/serving.py [--model FILE] [--seconds 5] [--memory]
 
 Targets: twice the requests a second, with p99 under 50 ms, also while events stream in; flat memory over 200,000
-requests (--memory). The servers take turns, and share the machine with this load generator. Needs nvhcf[bench].
+requests (--memory). The servers take turns, and share the machine with this load generator. Needs the bench extra.
 """
 
 import argparse

@@ -25,12 +25,16 @@ def is_sparse(table: object) -> bool:
     return sparse is not None and bool(sparse.issparse(table))
 
 
-def to_frame(columns: Mapping[str, NDArray[Any] | pl.Series], kind: FrameKind) -> Any:
+def to_frame(columns: Mapping[str, NDArray[Any] | pl.Series], kind: FrameKind = "polars") -> Any:
     if kind == "pandas":
         import pandas as pd
 
         return pd.DataFrame({name: _to_numpy(values) for name, values in columns.items()})
-    frame = pl.DataFrame([pl.Series(name, values) for name, values in columns.items()])  # quicker than from a dict
+    first, *rest = (
+        values.alias(name) if isinstance(values, pl.Series) else pl.Series(name, values)
+        for name, values in columns.items()
+    )
+    frame = first.to_frame().hstack(rest, in_place=True)  # quicker than the frame's constructor
     return frame.to_arrow() if kind == "arrow" else frame
 
 

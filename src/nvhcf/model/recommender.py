@@ -24,7 +24,7 @@ from nvhcf.model.explaining import explain
 from nvhcf.model.extending import extended
 from nvhcf.model.lookups import audiences, similar, stored_events
 from nvhcf.model.query import Conditions, Options, Query
-from nvhcf.model.request import Columns, Request, as_polars, predict
+from nvhcf.model.request import Columns, Request, predict
 from nvhcf.model.state import News, State, evidence_in
 from nvhcf.model.storage import packed, unpacked
 from nvhcf.model.vocabulary import former_columns
@@ -137,9 +137,7 @@ class NVHCF:
             state = self._state
             request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
             parts = [request.lists(part) for part in request.parts()]
-        return self._frame(
-            parts[0] if len(parts) == 1 else {**pl.concat(map(as_polars, parts), rechunk=True).to_dict()}
-        )
+        return self._frame(parts[0] if len(parts) == 1 else {**pl.concat(map(to_frame, parts), rechunk=True).to_dict()})
 
     def recommend_batches(
         self,
@@ -160,7 +158,7 @@ class NVHCF:
 
         def batch(part: slice) -> pl.DataFrame:
             with self._lock:
-                return as_polars(request.lists(part))
+                return pl.DataFrame(request.lists(part))
 
         return map(batch, request.parts())
 
@@ -303,8 +301,7 @@ class NVHCF:
         return self._fitted
 
     def _frame(self, columns: Columns) -> Any:
-        kind = self._state.schema.frame_kind
-        return as_polars(columns) if kind == "polars" else to_frame(columns, kind)
+        return to_frame(columns, self._state.schema.frame_kind)
 
     def _read(self, interactions: Table, users: Table, items: Table) -> News:
         schema = self._state.schema

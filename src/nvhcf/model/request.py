@@ -122,15 +122,6 @@ class Request:
         return of_user, Rows.of(pairs)
 
 
-def as_polars(columns: Columns) -> pl.DataFrame:
-    """Quicker than the frame's constructor."""
-    first, *rest = [
-        values.alias(name) if isinstance(values, pl.Series) else pl.Series(name, values)
-        for name, values in columns.items()
-    ]
-    return first.to_frame().hstack(rest, in_place=True)
-
-
 def predict(state: State, pairs: Table) -> Columns:
     user_ids, item_ids = state.schema.read_pairs(pairs)
     audience = Audience(state, unite([user_ids]))

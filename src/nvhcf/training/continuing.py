@@ -59,7 +59,7 @@ def continue_scorer(
     def run(trainer: Trainer, fewest_steps: int, share: float) -> list[Round]:
         size = trainer.steps_an_epoch
         passes = epochs or max(_FEWEST_EPOCHS, -(-fewest_steps // size))
-        schedule = Schedule(max(size, _ROUND_STEPS), 0, 0, tolerance=0, patience=0, cooling=4)
+        schedule = Schedule(_ROUND_STEPS, 0, 0, tolerance=0, patience=0, cooling=4)
         return train(_Gentle(trainer, size, share), None, schedule, passes, workers, progress)
 
     scorer: Scorer[Any]

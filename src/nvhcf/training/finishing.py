@@ -21,7 +21,7 @@ from nvhcf.workers import Workers
 
 _RATE = 0.003
 _RIDGE = 2.0
-_STEPS = 20
+_STEPS = 12
 _BATCH = 256
 _RIDGE_STEPS = 12
 _NORMALISER_ITEMS = 8192

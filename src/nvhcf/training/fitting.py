@@ -10,6 +10,7 @@ from nvhcf.inference.gates import Gates
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import Scorer
+from nvhcf.inference.signals import ItemSignals
 from nvhcf.networks.layers import weights_of
 from nvhcf.settings import Settings
 from nvhcf.training.finishing import finish
@@ -23,19 +24,17 @@ from nvhcf.training.record import Round
 from nvhcf.training.trials import hold_trials
 from nvhcf.workers import Workers, serial_blas
 
+_HYBRID = Schedule(round_steps=10, fewest_rounds=3, most_rounds=40, tolerance=0.1, patience=2, cooling=1.0)
+_PAPER = Schedule(round_steps=32, fewest_rounds=6, most_rounds=40, tolerance=0.06, patience=2, cooling=0.7)
+
 
 def fit_scorer(
     settings: Settings, evidence: Evidence, likes: Likes, workers: Workers, progress: Progress
 ) -> tuple[Scorer[Any], list[Round]]:
     fit = _fit_paper if settings.architecture == "paper" else _fit_hybrid
+    holdout = hold_out(likes, np.random.default_rng(settings.seed))
     with serial_torch(), serial_blas():
-        return fit(
-            settings,
-            evidence,
-            hold_out(likes, np.random.default_rng(settings.seed)),
-            workers,
-            progress,
-        )
+        return fit(settings, evidence, holdout, workers, progress)
 
 
 def _fit_hybrid(
@@ -43,13 +42,14 @@ def _fit_hybrid(
 ) -> tuple[HybridScorer, list[Round]]:
     kept = MaskedTrainer(settings, evidence, None)
     scout = MaskedTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
-    schedule = Schedule(max(kept.steps_an_epoch, 16), 3, 40, tolerance=0.05, patience=2, cooling=1.25)
-    rounds = train(kept, scout, schedule, settings.epochs, workers, progress)
+    rounds = train(kept, scout, _HYBRID, settings.epochs, workers, progress)
     progress("neighbours and gates", 1)
+    scorer, *scouts = workers.map(lambda trainer: finish(trainer, workers), [kept, scout] if scout else [kept])
     users, items = np.arange(evidence.n_users), np.arange(evidence.n_items)
 
-    with workers.beside(lambda: _judge(scout, holdout, workers) if scout and holdout else None) as judged:
-        scorer = finish(kept, workers)
+    # Judging keeps one core busy, so the kept model's neighbours, which can fill any number, wait for it to begin.
+    scouted = [(each, each.reader.items(items)) for each in scouts]
+    with workers.beside(lambda: _judge(*scouted[0], holdout) if holdout else None) as judged:
         user_signals, item_signals = scorer.reader.users(evidence.histories(users)), scorer.reader.items(items)
         scorer.gates, scorer.tables["movement"] = judged() or (scorer.gates, scorer.tables["movement"])
     scorer.put_users(users, user_signals)
@@ -57,12 +57,11 @@ def _fit_hybrid(
     return scorer, rounds
 
 
-def _judge(scout: MaskedTrainer, holdout: Holdout, workers: Workers) -> tuple[Gates, Floats]:
+def _judge(scout: HybridScorer, items: ItemSignals, holdout: Holdout) -> tuple[Gates, Floats]:
     """What only a model that has not seen the answers can tell: the gates, and how far scores move."""
-    scorer, random = finish(scout, workers), np.random.default_rng(scout.settings.seed)
-    trials = hold_trials(scorer, holdout, random)
-    scorer.gates = fit_gates(trials, holdout.later_share)
-    return scorer.gates, fit_movement(scorer, holdout, random)
+    random = np.random.default_rng(scout.settings.seed)
+    scout.gates = fit_gates(hold_trials(scout, items, holdout, random), holdout.later_share)
+    return scout.gates, fit_movement(scout, holdout, random)
 
 
 def _fit_paper(
@@ -70,8 +69,7 @@ def _fit_paper(
 ) -> tuple[PaperScorer, list[Round]]:
     kept = PairTrainer(settings, evidence, None)
     scout = PairTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
-    schedule = Schedule(max(kept.steps_an_epoch, 32), 6, 40, tolerance=0.06, patience=2, cooling=0.7)
-    rounds = train(kept, scout, schedule, settings.epochs, workers, progress)
+    rounds = train(kept, scout, _PAPER, settings.epochs, workers, progress)
     scorer = PaperScorer.untouched(settings, evidence, weights_of(kept.network), workers)
     scorer.refresh(np.arange(evidence.n_users), np.arange(evidence.n_items))
     return scorer, rounds

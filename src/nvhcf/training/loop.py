@@ -29,7 +29,7 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Schedule:
-    round_steps: int
+    round_steps: int  # or an epoch, if that is longer
     fewest_rounds: int
     most_rounds: int
     tolerance: float  # the fall in validation loss, over `patience` rounds, that is worth going on for
@@ -54,7 +54,7 @@ def train(
         rounds.append(Round(epoch, loss, validation[0] if validation else None, time.perf_counter() - started))
         progress(f"epoch {epoch:.0f}, loss {loss:.3f}", done)
 
-    size, hot_share = schedule.round_steps, 1 / (1 + schedule.cooling)
+    size, hot_share = max(schedule.round_steps, kept.steps_an_epoch), 1 / (1 + schedule.cooling)
     if epochs:
         total = epochs * kept.steps_an_epoch
         rates = np.minimum(np.linspace(1, 0, total, endpoint=False) / (1 - hot_share), 1)

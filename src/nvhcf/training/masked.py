@@ -19,7 +19,8 @@ from nvhcf.settings import Settings
 from nvhcf.training.holdout import some_rows
 from nvhcf.training.loop import batches, descend
 
-_RATE = 0.04
+_RATE = 0.05
+_BATCH = (512, 2048)  # users, at least and at most
 _KL_WEIGHT = 0.003
 _ACTIVITY_POWER = 0.6  # a user with n likes counts n to this power
 _NEWCOMERS = 0.2
@@ -46,7 +47,7 @@ class MaskedTrainer:
         self.likes, self.features = evidence.likes.matrix(), evidence.item_features.matrix()
         self.users, self.items = np.flatnonzero(evidence.at_fit.users), np.flatnonzero(evidence.at_fit.items)
         self._trained_features = self.features[self.items]
-        batch = np.clip(len(self.users) // 64, 256, 2048)
+        batch = np.clip(len(self.users) // 64, *_BATCH)
         self.steps_an_epoch = int(-(-len(self.users) // batch))
         self._batches = batches(self.users, self.steps_an_epoch, self.random)
         self._mean_weight = float(self._user_weights(self.likes)[self.users].mean())

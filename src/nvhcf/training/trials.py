@@ -35,9 +35,10 @@ class Trial:
     exposure: float | None  # for new items, the share of their likes that is held out
 
 
-def hold_trials(scorer: HybridScorer, holdout: Holdout, random: np.random.Generator) -> dict[str, Trial]:
+def hold_trials(
+    scorer: HybridScorer, everything: ItemSignals, holdout: Holdout, random: np.random.Generator
+) -> dict[str, Trial]:
     evidence, reader = scorer.evidence, scorer.reader
-    everything = reader.items(np.arange(evidence.n_items))
     scorer.put_items(everything)
     old = np.flatnonzero(evidence.at_fit.items)
 

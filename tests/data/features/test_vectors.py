@@ -45,7 +45,7 @@ def test_an_embedding_stands_beside_the_words(monkeypatch):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"nvhcf\[text\]"):
+    with pytest.raises(InputError, match=r"pip install .\.\[text\]"):
         FeatureEncoder.fit(TITLES, text_model="any-model")
 
 
