@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 from unittest.mock import patch
@@ -30,7 +31,8 @@ def without_signals(model: NVHCF, *closed: str) -> NVHCF:
     """A copy with some gates shut and the others as they were."""
     model = deepcopy(model)
     scorer = model._state.scorer
-    scorer.gates = Gates(scorer.gates.user * np.float32([name not in closed for name in USER_GATES]), scorer.gates.item)
+    open_ = np.float32([name not in closed for name in USER_GATES])
+    scorer.gates = replace(scorer.gates, user=scorer.gates.user * open_)
     scorer.refresh(np.arange(scorer.evidence.n_users), np.zeros(0, np.int64))
     return model
 

@@ -136,3 +136,17 @@ def test_the_other_heads_learn_too(head, log):
     lists = NVHCF.paper(head=head, dim=8, epochs=40, prediction_draws=8).fit(log).recommend(details=True)
     assert (lists["item_id"] % 3 == lists["user_id"] % 3).mean() > 0.8
     assert (lists["score_std"] > 0).all()
+
+
+def test_a_new_items_head_start_fades_as_likes_go_to_others(default, log):
+    model = copy.deepcopy(default)
+    model._state.scorer.gates.head_start[:] = 1
+
+    def score(item):
+        return model.predict({"user_id": [B], "item_id": [item]})["score"].item()
+
+    model.update(item_features={"item_id": 901, "genre": "B"})
+    young = score(901)
+    model.update(log.filter(pl.col("user_id") >= 400).with_columns(pl.col("user_id") + 1000))
+    model.update(item_features={"item_id": 904, "genre": "B"})
+    assert (score(901), score(904)) == pytest.approx((young - 1, young), abs=1e-3)

@@ -14,6 +14,7 @@ from nvhcf.inference.signals import CLUES
 _USER_KNOTS = np.log1p([0, 3, 15, 100])
 _HALFWAY = 4  # likes that take an item halfway from its first knot to its second
 _USUAL_EXPOSURE = 0.27
+YOUTH = 0.04  # an item is young until the likes of all items have grown by this share of those at the fit
 
 USER_GATES = {
     "history": (0.6, 0.6, 0.48, 0.34),
@@ -49,14 +50,16 @@ TRAINED = np.array([name not in CLUES for name in ITEM_GATES], np.float32)
 
 @dataclass(frozen=True)
 class Gates:
-    """Knots x gates."""
+    """`user` and `item` are knots x gates."""
 
     user: Floats
     item: Floats
+    head_start: Floats  # one number: what an item gains while it is too young for a lack of likes to count against it
 
     @classmethod
     def initial(cls) -> "Gates":
-        return cls(*(np.array(list(gates.values()), np.float32).T for gates in (USER_GATES, ITEM_GATES)))
+        user, item = (np.array(list(gates.values()), np.float32).T for gates in (USER_GATES, ITEM_GATES))
+        return cls(user, item, np.zeros(1, np.float32))
 
     def of_users(self, count: Ints) -> dict[str, Floats]:
         return dict(zip(USER_GATES, (user_knots(count) @ self.user).T, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
-from nvhcf.inference.gates import Gates, exposure_discount, item_knots, user_knots
+from nvhcf.inference.gates import YOUTH, Gates, exposure_discount, item_knots, user_knots
 from nvhcf.inference.scorer import Arrays, Embeddings, Scorer, Scores, under, within
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.inference.spread import spread_along
@@ -28,7 +28,7 @@ GRAPHS = ("likes", "features")
 MOVEMENT_BOUNDS = np.array([(0.3, 2), (-0.3, 0.3), (-0.3, 0.3), (-5, 5), (-3, 0), (-3, 0), (-3, 0)]).T
 _LINKS = (*GRAPHS, "peers")
 _OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
-_OF_ITEMS = ("anchor", "offset", "item_vector", "item_scale")
+_OF_ITEMS = ("anchor", "offset", "item_vector", "item_scale", "lift", "young_until")
 _TASTE_WEIGHT = 0.5  # a typical gate, as the scale of a user's vector has to shrink with evidence and gates need not
 _USERS_A_BLOCK = 65_536
 
@@ -58,7 +58,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         width = settings.dim + len(LEVELS) + 1
         arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
         arrays["tables.movement"] = np.eye(MOVEMENT_BOUNDS.shape[1], dtype=np.float32)[0]
-        arrays["tables.exposure_discount"] = np.zeros(1, np.float32)
+        arrays |= {f"tables.{name}": np.zeros(0, np.float32) for name in ("lift", "young_until")}
         for side in ("user", "item"):
             arrays[f"tables.{side}_vector"] = np.zeros((0, width), np.float32)
             arrays[f"tables.{side}_scale"] = np.zeros((0, settings.dim), np.float16)
@@ -84,6 +84,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         return variances
 
     def refresh(self, users: Ints, items: Ints) -> None:
+        known_items = len(self.tables["anchor"])
         self._grow()
         if len(items):
             self.reader.anchor(items)
@@ -92,7 +93,7 @@ class HybridScorer(Scorer[HybridProfiles]):
             self.put_users(block, self.reader.users(self.evidence.histories(block)))
         if len(items):
             self.put_items(self.reader.items(items))
-            self._follow_exposure()
+            self._follow_exposure(known_items)
 
     def put_users(self, rows: Ints, signals: UserSignals) -> None:
         profiles = self.profiles(signals)
@@ -105,7 +106,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         gates = self.gates.of_items(signals.count, signals.trained)
         latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
         own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
-        own -= self.tables["exposure_discount"] * item_knots(signals.count)[:, 1] * ~signals.trained
+        own += self.tables["lift"][signals.rows]
         self.tables["item_vector"][signals.rows] = np.column_stack([latent, signals.levels, own])
         self.tables["item_scale"][signals.rows] = signals.scale
         if "_item_vectors" in vars(self):
@@ -192,18 +193,19 @@ class HybridScorer(Scorer[HybridProfiles]):
             arrays |= under(f"graphs.{name}", graph.rows.arrays())
         return arrays
 
-    def _follow_exposure(self) -> None:
-        """This shifts every new item, so it waits until the change is worth it."""
-        tables, at_fit, likes = self.tables, self.evidence.at_fit, self.evidence.likes.columns
-        new = np.flatnonzero(~at_fit.items)
-        change = (
-            exposure_discount(likes.lengths(new), float(at_fit.typical_degrees[1])) - tables["exposure_discount"][0]
-        )
-        if abs(change) > 0.05:
-            tables["exposure_discount"] += change
-            tables["item_vector"][new, -1] -= change * item_knots(likes.lengths(new))[:, 1]
-            if "_item_vectors" in vars(self):
-                self._item_vectors.refresh(tables["item_vector"], new)
+    def _follow_exposure(self, known_items: int) -> None:
+        """Keep each new item's "lift" in step with the likes that have arrived. Small changes wait, as they are many."""
+        tables, at_fit, likes = self.tables, self.evidence.at_fit, self.evidence.likes.columns.lengths()
+        clock, new = likes.sum() / at_fit.likes.sum() - 1, np.flatnonzero(~at_fit.items)
+        tables["young_until"][known_items:] = clock + YOUTH
+        youth = np.clip((tables["young_until"][new] - clock) / YOUTH, 0, 1)
+        discount, knots = exposure_discount(likes[new], float(at_fit.typical_degrees[1])), item_knots(likes[new])
+        change = knots[:, 0] * self.gates.head_start * youth - knots[:, 1] * discount - tables["lift"][new]
+        moved, change = new[np.abs(change) > 0.05], change[np.abs(change) > 0.05]
+        tables["lift"][moved] += change
+        tables["item_vector"][moved, -1] += change
+        if len(moved) and "_item_vectors" in vars(self):
+            self._item_vectors.refresh(tables["item_vector"], moved)
 
     def _popularity_variance(self, items: Ints | slice) -> Array:
         """A new item's popularity is a Poisson rate, and the variance of its log is about the trigamma of the count."""

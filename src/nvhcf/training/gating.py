@@ -95,8 +95,9 @@ def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
 
     found = minimize(objective, np.zeros(sum(sizes)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
     user, item = gates_at(found.x)
-    item[:, _OFFSET] += _fair_offset(lists, (user, item), later_share)
-    return Gates(user.astype(np.float32), item.astype(np.float32))
+    cold, fresh = (_fair_offset(lists, name, (user, item), later_share) for name in ("cold_item", "fresh_item"))
+    item[:, _OFFSET] += fresh
+    return Gates(user.astype(np.float32), item.astype(np.float32), np.array([cold - fresh], np.float32))
 
 
 def _evidence(trial: Trial) -> float:
@@ -113,25 +114,16 @@ def _effective_number(weights: Array) -> float:
     return float(weights.sum() ** 2 / max((weights**2).sum(), 1e-30))
 
 
-def _fair_offset(lists: Mapping[str, Lists], gates: Pair, later_share: float) -> float:
-    """The shift that gives new items their true share of the likes, when they are in one list with trained ones."""
-    if "warm" not in lists:
+def _fair_offset(lists: Mapping[str, Lists], name: str, gates: Pair, later_share: float) -> float:
+    """The shift that gives one trial's new items their true share of the likes, in one list with trained items."""
+    old, new = lists.get("warm"), lists.get(name)
+    if not (old and new and new.trial.exposure):
         return 0.0
-
-    def mass(each: Lists) -> Array:
-        total: Array = np.maximum(logsumexp(each.scores(gates), axis=1), -1e4)
-        return total
-
-    old_mass, old_likes, cases = mass(lists["warm"]), np.count_nonzero(lists["warm"].trial.gain, axis=1), []
-    for new in lists.values():
-        if exposure := new.trial.exposure:
-            likes = np.count_nonzero(new.trial.gain, axis=1) * later_share / exposure
-            cases.append((mass(new) - old_mass, likes, likes + old_likes))
-
-    def surplus(shift: float) -> float:
-        return float(sum((total * expit(lead + shift) - likes).sum() for lead, likes, total in cases) + shift)
-
-    return float(brentq(surplus, -1e6, 1e6))
+    old_mass, new_mass = (np.maximum(logsumexp(each.scores(gates), axis=1), -1e4) for each in (old, new))
+    likes = np.count_nonzero(new.trial.gain, axis=1) * later_share / new.trial.exposure
+    total = likes + np.count_nonzero(old.trial.gain, axis=1)
+    # The last term is a unit Gaussian prior, which decides where the trial has few likes.
+    return float(brentq(lambda shift: total @ expit(new_mass - old_mass + shift) - likes.sum() + shift, -1e6, 1e6))
 
 
 @kernel
