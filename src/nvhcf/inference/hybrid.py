@@ -194,7 +194,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         return arrays
 
     def _follow_exposure(self, known_items: int) -> None:
-        """Keep each new item's "lift" in step with the likes that have arrived. Small changes wait, as they are many."""
+        """Keep each new item's "lift" in step with the likes that have arrived. Small changes wait."""
         tables, at_fit, likes = self.tables, self.evidence.at_fit, self.evidence.likes.columns.lengths()
         clock, new = likes.sum() / at_fit.likes.sum() - 1, np.flatnonzero(~at_fit.items)
         tables["young_until"][known_items:] = clock + YOUTH
