@@ -196,7 +196,7 @@ class HybridScorer(Scorer[HybridProfiles]):
     def _follow_exposure(self, known_items: int) -> None:
         """Keep each new item's "lift" in step with the likes that have arrived. Small changes wait."""
         tables, at_fit, likes = self.tables, self.evidence.at_fit, self.evidence.likes.columns.lengths()
-        clock, new = likes.sum() / at_fit.likes.sum() - 1, np.flatnonzero(~at_fit.items)
+        clock, new = likes.sum() / max(at_fit.likes.sum(), 1) - 1, np.flatnonzero(~at_fit.items)
         tables["young_until"][known_items:] = clock + YOUTH
         youth = np.clip((tables["young_until"][new] - clock) / YOUTH, 0, 1)
         discount, knots = exposure_discount(likes[new], float(at_fit.typical_degrees[1])), item_knots(likes[new])
