@@ -21,7 +21,7 @@ def serve(
     host: Annotated[str, Option(help="Any but a loopback address needs NVHCF_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     journal: JournalFile = None,
-    threads: Annotated[int, Option(min=1, metavar="N", help="How many cores one matrix product may use.")] = 1,
+    threads: Annotated[int, Option(min=1, metavar="N", help="How many cores one batch of requests may use.")] = 1,
 ) -> None:
     """Serve a model over HTTP, with an explorer page."""
     import logging

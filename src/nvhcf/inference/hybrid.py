@@ -23,9 +23,10 @@ if TYPE_CHECKING:
     from nvhcf.inference.reader import Reader
 
 GRAPHS = ("likes", "features")
-# The posterior's spread, the item's base and popularity, a constant, and a step for each later knot of the user's
+NEXT_LIKES = 10  # `score_std` tells how far so many more likes move a score
+# The posterior's spread, a constant, and a step for each later knot of the user's
 # likes. Within these bounds, more likes can only lower `score_std`.
-MOVEMENT_BOUNDS = np.array([(0.3, 2), (-0.3, 0.3), (-0.3, 0.3), (-5, 5), (-3, 0), (-3, 0), (-3, 0)]).T
+MOVEMENT_BOUNDS = np.array([(0.3, 2), (-5, 5), (-3, -0.1), (-3, -0.1), (-3, -0.1)]).T
 _LINKS = (*GRAPHS, "peers")
 _OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
 _OF_ITEMS = ("anchor", "offset", "item_vector", "item_scale", "lift", "young_until")
@@ -149,6 +150,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         dim, tables = self.settings.dim, self.tables
         of_user = np.exp(self.movement_signs(profiles, users, items) @ tables["movement"])
         of_item = spread_along(profiles.vectors[:, :dim], profiles.rows[users], tables["item_scale"], items)
+        of_item *= NEXT_LIKES / (NEXT_LIKES + self.evidence.at_fit.likes[items])  # their share of its evidence
         total: Floats = np.sqrt(of_user**2 + of_item**2 + self._popularity_variance(items)).astype(np.float32)
         return total
 
@@ -183,7 +185,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         dim, rows, vectors = self.settings.dim, profiles.rows[users], self.tables["item_vector"]
         posterior = np.log(spread_along(vectors[:, :dim], items, profiles.scale, rows) + 1e-3)
         reached = user_knots(profiles.links["likes"].lengths(rows))[:, ::-1].cumsum(axis=1)[:, ::-1]
-        return np.column_stack([posterior, vectors[items, dim : dim + 2], reached]).astype(np.float32)
+        return np.column_stack([posterior, reached]).astype(np.float32)
 
     def arrays(self) -> Arrays:
         arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)

@@ -18,7 +18,7 @@ _QUERY_FIELDS = set(Query.model_fields)
 
 
 def recommend(served: Served, questions: list[Question]) -> list[ItemList]:
-    """Questions with the same rules become one call, and so one matrix product."""
+    """Questions with the same rules become one call."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, question in enumerate(questions):
         rules = question.model_dump_json(include=_QUERY_FIELDS & question.model_fields_set)

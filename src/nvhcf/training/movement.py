@@ -5,17 +5,16 @@ from scipy.optimize import lsq_linear
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.inference.evidence import Likes
-from nvhcf.inference.hybrid import MOVEMENT_BOUNDS, HybridProfiles, HybridScorer
+from nvhcf.inference.hybrid import MOVEMENT_BOUNDS, NEXT_LIKES, HybridProfiles, HybridScorer
 from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import pair_scores, top_k
 from nvhcf.training.holdout import Holdout, of_users, positions, some_rows
 
-_NEXT_LIKES = 10
 _USERS = 500
 _LIST = 10
 _PENALTY = 30.0
-_CONSTANT = 3  # its place among the signs
+_CONSTANT = 1  # its place among the signs
 _FLOOR = 0.05  # keeps the log of a movement near zero from ruling the fit
 
 
@@ -25,14 +24,14 @@ def fit_movement(scorer: HybridScorer, holdout: Holdout, random: np.random.Gener
     rows = some_rows(holdout.of_new_users.matrix, _USERS, random)
     likes, features = of_users(holdout.of_new_users, rows), evidence.user_features.matrix(rows)
     place, counts = positions(likes, random), np.diff(likes.matrix.indptr)
-    room = np.maximum(counts - _NEXT_LIKES, np.minimum(counts - 1, 3))
+    room = np.maximum(counts - NEXT_LIKES, np.minimum(counts - 1, 3))
     shown = np.expm1(random.uniform(0, np.log1p(room + 1))).astype(np.int64)
 
     def given(count: Ints) -> tuple[Likes, HybridProfiles]:
         history = likes.only(place < np.repeat(count, counts))
         return history, scorer.inferred(evidence.supposing(rows, history, features))
 
-    (history, before), (_, after) = given(shown), given(shown + _NEXT_LIKES)
+    (history, before), (_, after) = given(shown), given(shown + NEXT_LIKES)
     early, late = scorer.scores(before), scorer.scores(after)
     seen = Bar(np.arange(len(rows)), Rows.of(history.matrix))
     lists, scores = top_k(
