@@ -63,6 +63,7 @@ def compare(folder: Path, wanted: list[str]) -> dict[str, float]:
 
 def downloaded(name: str) -> Path:
     folder = Path(mkdtemp()) / name
+    folder.mkdir()
     write_tables(load_dataset(name), folder, ".parquet")
     return folder
 
