@@ -12,10 +12,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Workers:
     def __init__(self, threads: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads = threads or cores
+        self.threads = threads or _cores()
 
     def map(self, function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
         if self.threads == 1 or len(tasks) <= 1:

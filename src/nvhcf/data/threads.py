@@ -1,10 +1,11 @@
 """Array work on as many threads as polars has, where there is enough of it to pay for starting them."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import polars as pl
+
+from nvhcf.workers import Workers
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -17,7 +18,4 @@ def threads_for(rows: int) -> int:
 
 
 def spread(function: Callable[[Task], Result], tasks: Iterable[Task], rows: int) -> list[Result]:
-    if (threads := threads_for(rows)) == 1:
-        return [function(task) for task in tasks]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, tasks))
+    return Workers(threads_for(rows)).map(function, list(tasks))
