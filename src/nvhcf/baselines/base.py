@@ -1,0 +1,166 @@
+"""What all baselines share: reading the tables, mapping ids, ranking and filtering. A model only has to learn."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from importlib import import_module
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Array, Flags, Ints
+from nvhcf.baselines.scores import Scorer, same_for_all
+from nvhcf.data.dataset import Dataset, read_dataset
+from nvhcf.data.frames import to_frame
+from nvhcf.data.ids import IdMap
+from nvhcf.data.schema import Schema
+from nvhcf.data.tables import Table
+from nvhcf.errors import InputError, NotFittedError, NVHCFError
+from nvhcf.inference.evidence import Likes
+from nvhcf.model.arguments import ids_in, warn_of_unknown
+from nvhcf.model.query import Query
+from nvhcf.ranking.rows import Rows, row_lengths, with_values
+from nvhcf.ranking.terms import Bar
+from nvhcf.ranking.topk import pair_scores, top_k
+from nvhcf.workers import Workers, serial_blas
+
+Search = tuple[dict[str, Any], ...]
+
+
+class Side(NamedTuple):
+    """Users or items: a row for each, with a one for each like."""
+
+    likes: csr_array
+    features: csr_array
+
+    @property
+    def size(self) -> int:
+        return int(self.likes.shape[0])
+
+    @property
+    def warm(self) -> Flags:
+        return row_lengths(self.likes) > 0
+
+
+class Training(NamedTuple):
+    users: Side
+    items: Side
+    time: Array  # of each entry of `users.likes`, NaN if unknown
+    random: np.random.Generator
+    workers: Workers
+
+
+class _Fitted(NamedTuple):
+    schema: Schema
+    users: IdMap
+    items: IdMap
+    seen: Rows
+    served: Flags  # the users of whom the model knows something; row -1, like that of `seen`, is any unknown user's
+    scorer: Scorer
+    popularity: Scorer
+
+    def groups(self, users: Ints) -> Iterator[tuple[Ints, Scorer]]:
+        """Positions in `users`, and what scores them."""
+        served = self.served[users]
+        for chosen, scorer in ((served, self.scorer), (~served, self.popularity)):
+            if chosen.any():
+                yield np.flatnonzero(chosen), scorer
+
+
+@dataclass(kw_only=True, eq=False)
+class Baseline(ABC):
+    """A model's settings are its fields. A user of whom it knows nothing gets the most liked items."""
+
+    seed: int = 0
+    threads: int | None = None
+
+    search: ClassVar[Search] = ({},)  # the settings to choose among on validation data; the first is the default
+    cold_users: ClassVar[bool] = False  # whether features alone can stand for a user
+    cold_items: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self._fitted: _Fitted | None = None
+        for field in fields(self):
+            value, whole = getattr(self, field.name), field.type is not float
+            least, most = int(whole and field.name != "seed"), 1 if field.name == "dropout" else np.inf
+            is_valid = isinstance(value, Integral if whole else Real) and least <= float(value) < most
+            if not is_valid and not (value is None and field.default is None):
+                limits = f"at least {least}" + " and below 1" * (most == 1)
+                raise InputError(f"{field.name} must be a {'whole ' * whole}number of {limits}, not {value!r}.")
+
+    @abstractmethod
+    def learn(self, data: Training) -> Scorer:
+        """The model itself."""
+
+    def fit(self, interactions: Table | Dataset, user_features: Table = None, item_features: Table = None) -> Self:
+        """Train afresh. Every like counts once, whatever its strength."""
+        if isinstance(interactions, Dataset):
+            data = interactions
+        else:
+            data = read_dataset(interactions, user_features, item_features)
+        likes, feedback = Likes.of(data.feedback), data.feedback
+        ones = with_values(likes.matrix, np.ones(likes.matrix.nnz))
+        users, items = Side(ones, data.user_rows.matrix), Side(ones.T.tocsr(), data.item_rows.matrix)
+        with serial_blas():
+            scorer = self.learn(
+                Training(users, items, likes.time, np.random.default_rng(self.seed), Workers(self.threads))
+            )
+        seen = Rows(np.append(feedback.indptr, feedback.indptr[-1]), feedback.item, feedback.strength)
+        served = np.append(users.warm | (self.cold_users & (row_lengths(users.features) > 0)), False)
+        popularity = same_for_all(row_lengths(items.likes))
+        self._fitted = _Fitted(data.schema, data.users, data.items, seen, served, scorer, popularity)
+        return self
+
+    def recommend(self, users: Any = None, k: int = 10, *, items: Any = None, filter_seen: bool = True) -> Any:
+        """The best k of `items` for each user, as a frame of user_id, item_id, rank and score. None means all."""
+        state, k = self._state, Query.of(k=k).k
+        if not isinstance(filter_seen, bool):
+            raise InputError(f"A baseline takes True or False for filter_seen, not {filter_seen!r}.")
+        ids = state.users.series if users is None else ids_in(users, "users")
+        rows, allowed = state.users.lookup(ids), None
+        if items is not None:
+            allowed = state.items.lookup(wanted := ids_in(items, "items"))
+            warn_of_unknown(wanted, allowed < 0, "items")
+            allowed = np.unique(allowed[allowed >= 0])
+        k = min(k, len(state.items if allowed is None else allowed))
+        best, scores = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
+        with serial_blas():
+            for at, scorer in state.groups(rows):
+                dense, terms = scorer(rows[at])
+                bars = [Bar(rows[at], state.seen)] * filter_seen
+                best[at], scores[at] = top_k(dense, [*terms, *bars], k, allowed, Workers(self.threads))
+        user, slot = (filled := best >= 0).nonzero()
+        lists = {"user_id": ids[user], "item_id": state.items.take(best[filled]), "rank": slot + 1}
+        return to_frame({**lists, "score": scores[filled]}, state.schema.frame_kind)
+
+    def predict(self, pairs: Table) -> Any:
+        """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
+        state = self._state
+        user_ids, item_ids = state.schema.read_pairs(pairs)
+        users, items = state.users.lookup(user_ids), state.items.lookup(item_ids)
+        warn_of_unknown(item_ids, items < 0, "the pairs, which get no score")
+        known = np.flatnonzero(items >= 0)
+        known, scores = known[np.argsort(users[known], kind="stable")], np.full(len(items), np.nan, np.float32)
+        with serial_blas():
+            for at, scorer in state.groups(users[known]):
+                distinct, of_pair = np.unique(users[known[at]], return_inverse=True)
+                scores[known[at]] = pair_scores(*scorer(distinct), of_pair, items[known[at]])
+        columns = {"user_id": user_ids, "item_id": item_ids, "score": pl.Series(scores, nan_to_null=True)}
+        return to_frame(columns, state.schema.frame_kind)
+
+    @property
+    def _state(self) -> _Fitted:
+        if self._fitted is None:
+            raise NotFittedError("This model is not trained yet. Call fit(...).")
+        return self._fitted
+
+
+def optional(module: str) -> Any:
+    """A module of the `baselines` extra."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise NVHCFError(f"This baseline needs {error.name}. Run: pip install 'nvhcf[baselines]'") from error
