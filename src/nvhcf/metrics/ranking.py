@@ -6,6 +6,8 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints
 
+METRICS = ("ndcg", "hr", "recall", "precision", "map", "mrr")
+
 
 def hits(lists: Ints, truth: csr_array) -> Flags:
     """Whether each item of `lists` (users x k, -1 for an empty slot) is in its user's row of `truth`."""
@@ -22,8 +24,21 @@ def ideal_gain(relevant: Ints, k: int) -> NDArray[np.float64]:
 
 
 def ndcg(lists: Ints, truth: csr_array) -> NDArray[np.float64]:
-    k = lists.shape[1]
-    return hits(lists, truth) @ _discounts(k) / ideal_gain(np.diff(truth.indptr), k)
+    return accuracy(hits(lists, truth), np.diff(truth.indptr))["ndcg"]
+
+
+def accuracy(found: Flags, relevant: Ints) -> dict[str, NDArray[np.float64]]:
+    """Each of METRICS as trec_eval defines it, from users x k hits and each user's number of relevant items."""
+    k = found.shape[1]
+    by_rank, wanted = found / np.arange(1, k + 1), np.maximum(relevant, 1)
+    return {
+        "ndcg": found @ _discounts(k) / ideal_gain(relevant, k),
+        "hr": found.any(axis=1).astype(np.float64),
+        "recall": found.sum(axis=1) / wanted,
+        "precision": found.sum(axis=1) / k,
+        "map": (found.cumsum(axis=1) * by_rank).sum(axis=1) / wanted,
+        "mrr": by_rank.max(axis=1),
+    }
 
 
 def _discounts(k: int) -> NDArray[np.float64]:

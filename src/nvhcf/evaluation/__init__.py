@@ -1,0 +1,25 @@
+"""Evaluation on held-out events: splits, scores with their intervals, and comparisons."""
+
+from nvhcf.evaluation.lists import score_lists
+from nvhcf.evaluation.protocol import Recommender
+from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives
+from nvhcf.evaluation.splits import Split, Tables, at_random, by_time, cold_samples, leave_latest_out, newcomers
+from nvhcf.metrics.intervals import Interval, bootstrap, paired_bootstrap
+
+__all__ = [
+    "Interval",
+    "Recommender",
+    "Split",
+    "Tables",
+    "at_random",
+    "bootstrap",
+    "by_time",
+    "cold_samples",
+    "leave_latest_out",
+    "newcomers",
+    "paired_bootstrap",
+    "sampled_ranks",
+    "score_lists",
+    "score_ranks",
+    "with_negatives",
+]

@@ -1,0 +1,85 @@
+"""Ranked lists, whoever made them: reading them, and scoring them against what people went on to like."""
+
+import numpy as np
+import polars as pl
+
+from nvhcf.data.columns import find, listed, named
+from nvhcf.data.ids import IdMap, unite
+from nvhcf.data.layout import Hints
+from nvhcf.data.roles import is_log_header
+from nvhcf.data.settings import DataSettings
+from nvhcf.data.tables import Table, blaming, id_column, read_source
+from nvhcf.data.values import parse_numbers, value_error
+from nvhcf.errors import InputError
+from nvhcf.evaluation.splits import PAIR
+from nvhcf.metrics.ranking import accuracy
+
+_ORDERS = {"rank": 1, "position": 1, "score": -1, "prediction": -1}  # columns that can order a list, and which way
+
+
+def read_lists(table: Table, settings: DataSettings | None = None, seed: int = 0) -> pl.DataFrame:
+    """user_id, item_id, rank from 1, and any score. Ties fall at random, whatever the order of the rows."""
+    settings = settings or DataSettings()
+    hints = Hints(
+        None, lambda row: is_log_header(row, settings) or is_log_header(row, DataSettings()), settings.encoding
+    )
+    source = read_source(table, hints, "lists")
+    frame = source.frame
+    with blaming(source.name):
+        user, item = (
+            find(frame.columns, "user", settings.user_column),
+            find(frame.columns, "item", settings.item_column),
+        )
+        orders = {name: frame[own] for name in _ORDERS if (own := named(frame.columns, name))}
+        if not (user and item and orders):
+            raise InputError(
+                f"Lists need user_id, item_id, and rank or score. Its columns are {listed(frame.columns)}."
+            )
+        users, items = id_column(source, user), id_column(source, item)
+        name, written = next(iter(orders.items()))
+        order = parse_numbers(written, settings.decimal_comma).cast(pl.Float64).fill_nan(None) * _ORDERS[name]
+        for column, values in ((frame[user], users), (frame[item], items), (written, order)):
+            if values.null_count():
+                raise value_error(column, values.is_null(), "is empty", "Fill it in, or remove the row.")
+        lists = pl.DataFrame({"user_id": _one_spelling(users), "item_id": _one_spelling(items), "order": order})
+        if (again := lists.select(~pl.struct(PAIR).is_first_distinct()).to_series()).any():
+            raise value_error(frame[item], again, "is in this user's list twice", "Give one list for each user.")
+    if "score" in orders:
+        lists = lists.with_columns(score=parse_numbers(orders["score"], settings.decimal_comma, strict=False))
+    place = pl.int_range(1, pl.len() + 1)
+    gaps = (pl.col("order").clip(0, 2**31).cast(pl.Int64) - place).clip(0).cum_max() if _ORDERS[name] > 0 else 0
+    return (
+        lists.sort(PAIR)
+        .with_columns(lot=np.random.default_rng(seed).random(len(lists)))
+        .sort("user_id", "order", "lot")
+        .with_columns(rank=(place + gaps).over("user_id"))
+        .select(*PAIR, "rank", pl.col("^score$"))
+    )
+
+
+def score_lists(lists: Table, truth: pl.DataFrame, k: int = 10) -> pl.DataFrame:
+    """The metrics of each user in `truth`, a frame of pairs, in the order of their ids. No list scores 0."""
+    return score_ranked(read_lists(lists), truth, k)
+
+
+def score_ranked(lists: pl.DataFrame, truth: pl.DataFrame, k: int) -> pl.DataFrame:
+    """`score_lists` for what `read_lists` returned."""
+    truth = truth.select(PAIR).unique()
+    users = truth.group_by("user_id").len().sort("user_id")
+    right = spelt_as(lists.filter(pl.col("rank") <= k), truth).join(truth, on=PAIR, how="semi")
+    found = np.zeros((len(users), k), np.bool_)
+    found[IdMap(users["user_id"]).lookup(right["user_id"]), right["rank"].to_numpy() - 1] = True
+    return users.select("user_id").with_columns(**accuracy(found, users["len"].to_numpy()))
+
+
+def spelt_as(pairs: pl.DataFrame, model: pl.DataFrame) -> pl.DataFrame:
+    """`pairs` with its ids in the type and spelling that they have in `model`, or null where it lacks them."""
+    return pairs.with_columns(respelt(pairs[key], model[key].unique()) for key in PAIR)
+
+
+def respelt(ids: pl.Series, known: pl.Series) -> pl.Series:
+    return known.gather(pl.Series(IdMap(known).lookup(ids)).replace(-1, None)).alias(ids.name)
+
+
+def _one_spelling(ids: pl.Series) -> pl.Series:
+    return respelt(ids, unite([ids])) if ids.dtype == pl.String else ids
