@@ -48,10 +48,16 @@ def test_a_segment_partly_reveals_the_favourite_genre(generated):
 
 def test_tastes_are_finer_than_genres(generated):
     products = generated.items.select("item_id", "genre", product=pl.col("tags").list.first())
-    top_share = (
-        generated.events.join(products, on="item_id")
-        .group_by("user_id", "genre")
-        .agg(events=pl.len(), share=pl.col("product").unique_counts().max() / pl.len())
-        .filter(pl.col("events") >= 100)
-    )
-    assert top_share["share"].median() > 0.7  # one of five products would take about 0.3 by chance
+    events = generated.events.join(products, on="item_id")
+
+    def top_share(events):
+        shares = events.group_by("user_id", "genre").agg(n=pl.len(), top=pl.col("product").unique_counts().max())
+        return shares.filter(pl.col("n") >= 100).select(pl.col("top") / pl.col("n")).to_series().median()
+
+    assert top_share(events) > 1.5 * top_share(events.with_columns(pl.col("product").shuffle(0).over("genre")))
+
+
+def test_events_come_in_visits_and_some_are_repeats(generated):
+    gaps = generated.events.select(pl.col("timestamp").diff().over("user_id").dt.total_minutes()).to_series()
+    assert 0.5 < (gaps < 30).mean() < 0.8
+    assert 0.3 < generated.events.n_unique(["user_id", "item_id"]) / len(generated.events) < 0.8

@@ -1,9 +1,13 @@
 """A generated shop of any size, for the demo and the benchmarks.
 
-Items sit in a tree: genre > product > style > collection. Each user has two tastes, each a leaf of that tree, and
-picks popular items from the leaf or from one of the branches above it. Features reveal a part of this: `segment` is
-usually the genre of a user's main taste and `age` hints at its style; an item's name, brand and tags show its
-genre, product and (mostly) style. Collections show only in the events.
+Items sit in a tree: genre > product > style > collection. Each also has a season, and a flavour of 16 dimensions that
+cuts across the tree. Users have a flavour too, a main interest, which is a leaf of the tree, and more interests the
+more active they are. They come in visits. A visit follows one interest, and in each of its events the user is shown a
+few popular items from that leaf or a branch above it, and picks one by flavour, season and chance.
+
+Features reveal a part of this. `segment` is usually the genre of a user's main interest and `age` hints at its style.
+An item's name, brand and tags show its genre, product and mostly its style, and its description a little of its
+flavour and sometimes its collection.
 """
 
 from datetime import datetime
@@ -13,6 +17,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nvhcf.arrays import Array, Floats
 from nvhcf.errors import InputError
 
 PRODUCTS = {
@@ -30,14 +35,22 @@ _STYLES = ["Starter", "Compact", "Pro", "Classic"]
 _BRANDS = ["Alder", "Basalt", "Cirrus", "Dune", "Ember", "Fjord", "Granite", "Heron", "Isle", "Juniper", "Kelp", "Lark"]
 _COLOURS = ["black", "blue", "green", "grey", "red", "white"]
 _COUNTRIES = ["DE", "FR", "GB", "NL", "US"]
+_FLAVOURS = str.split(  # the two ends of each dimension
+    "light heavy plain ornate quiet bold rustic modern soft firm matte glossy small large handmade industrial "
+    "warm cool playful serious slim chunky natural synthetic local imported simple technical pale dark round square"
+)
+_SYLLABLES = [consonant + vowel for consonant in "bdfklmnprstv" for vowel in "aeiou"]
 
 _COLLECTION_SIZE = 25
-_LEVEL_SHARES = [0.15, 0.2, 0.2, 0.2, 0.25]  # of events drawn from the whole shop, a genre, ..., a collection
-_MAIN_TASTE_SHARE = 0.75
+_LEVEL_SHARES = [0.15, 0.2, 0.2, 0.2, 0.25]  # of items shown from the whole shop, a genre, ..., a collection
+_SIDE_INTEREST_SHARES = [0.2, 0.5, 0.3]  # anywhere, in the main interest's genre, in a product that goes with it
+_SHOWN = 4
+_FLAVOUR_PULL, _SEASON_PULL = 2.0, 4.0  # in log-odds: of a typical match, and of being a year off
+_EVENTS_PER_VISIT, _SECONDS_PER_EVENT = 3, 90
 _HONEST_FEATURE_SHARE = 0.8
 _BUSIEST_USER = 2000  # times the activity of the quietest
 _OPENING, _SECONDS_OPEN = datetime(2025, 1, 1), 365 * 86_400
-_EVENTS_PER_BLOCK = 1 << 20
+_EVENTS_PER_BLOCK = 1 << 16
 
 Indices = NDArray[np.int64]
 
@@ -47,7 +60,7 @@ class Shop(NamedTuple):
 
     events: pl.DataFrame  # user_id, item_id, timestamp; oldest first; a pair can repeat
     users: pl.DataFrame  # user_id, segment, age, country
-    items: pl.DataFrame  # item_id, name, genre, brand, price, tags
+    items: pl.DataFrame  # item_id, name, genre, brand, price, tags, description
 
 
 class _Tree(NamedTuple):
@@ -59,18 +72,46 @@ class _Tree(NamedTuple):
     collection: Indices
 
 
+class _Shelves:
+    """With the items in tree order every branch is one stretch of the cumulative popularity, so that a draw from any
+    branch is one uniform number and one binary search."""
+
+    def __init__(self, tree: _Tree, popularity: Array) -> None:
+        self._order = order = np.argsort(tree.collection, kind="stable")
+        self._edges = edges = np.append(0, np.cumsum(popularity))
+        levels = [np.zeros_like(order), *tree]
+        self._start = edges[[np.searchsorted(branch[order], branch, "left") for branch in levels]]
+        self._width = edges[[np.searchsorted(branch[order], branch, "right") for branch in levels]] - self._start
+
+    def draw(self, rng: np.random.Generator, level: Indices, near: Indices, count: int = 1) -> Array:
+        """`count` items from the branch at each `level` that holds each item in `near`. Level 0 is the whole shop."""
+        points = self._start[level, near, None] + rng.random((len(near), count)) * self._width[level, near, None]
+        return self._order.take(np.searchsorted(self._edges[1:-1], points, "right"))
+
+
+class _Visits(NamedTuple):
+    """A row for each event."""
+
+    user: Array
+    interest: Array
+    second: Array
+
+
 def generate_shop(users: int = 3000, items: int = 800, events: int = 60_000, seed: int = 0) -> Shop:
     """Make a shop with exactly these numbers of rows. Ids count from 1, and the same seed gives the same shop."""
     if min(users, items, events) < 1:
         raise InputError(f"A shop needs at least one user, item and event; got {users}, {items} and {events}.")
     rng = np.random.default_rng(seed)
     tree = _plant_tree(rng, items)
-    # A taste is named by one item of its leaf, so it is never an empty branch.
-    tastes = rng.integers(items, size=(users, 2))
+    shelves = _Shelves(tree, (rng.permutation(items) + 5.0) ** -0.9)
+    # An interest is named by one item of its leaf, so it is never an empty branch.
+    main = rng.integers(items, size=users)
+    flavours = [rng.standard_normal((count, len(_FLAVOURS) // 2), np.float32) for count in (users, items)]
+    visits = _draw_visits(rng, tree, shelves, main, _draw_activity(rng, users, items, events))
     return Shop(
-        events=_draw_events(rng, tree, tastes, events),
-        users=_describe_users(rng, tree, tastes[:, 0]),
-        items=_describe_items(rng, tree),
+        events=_draw_events(rng, shelves, visits, *flavours),
+        users=_describe_users(rng, tree, main),
+        items=_describe_items(rng, tree, flavours[1]),
     )
 
 
@@ -91,47 +132,59 @@ def _draw_activity(rng: np.random.Generator, users: int, items: int, events: int
     return least + rng.multinomial(events - least * users, extra / extra.sum())
 
 
-def _draw_events(rng: np.random.Generator, tree: _Tree, tastes: Indices, events: int) -> pl.DataFrame:
-    users, items = len(tastes), len(tree.genre)
-    # With the items in tree order every branch is one stretch of the cumulative popularity, so that a draw from
-    # any branch is one uniform number and one binary search.
-    order = np.argsort(tree.collection, kind="stable")
-    edges = np.append(0, np.cumsum((rng.permutation(items) + 5.0) ** -0.9))
-    levels = [np.zeros(items, np.int64), *tree]
-    start = edges[[np.searchsorted(branch[order], branch, "left") for branch in levels]]
-    width = edges[[np.searchsorted(branch[order], branch, "right") for branch in levels]] - start
+def _draw_visits(rng: np.random.Generator, tree: _Tree, shelves: _Shelves, main: Indices, activity: Indices) -> _Visits:
+    counts = 2 + np.sqrt(activity / 4).astype(np.int64)
+    firsts, near = counts.cumsum() - counts, main.repeat(counts)
+    kind = rng.choice(len(_SIDE_INTEREST_SHARES), len(near), p=_SIDE_INTEREST_SHARES)  # which is also the level
+    goes_with = rng.integers(len(tree.genre), size=tree.style.max() + 1)
+    interests = shelves.draw(rng, kind, np.where(kind == 2, goes_with[tree.style[near]], near))[:, 0]
+    interests[firsts] = main
 
-    user = np.repeat(np.arange(users), _draw_activity(rng, users, items, events))
-    rng.shuffle(user)
-    item = np.empty_like(user)
-    for first in range(0, events, _EVENTS_PER_BLOCK):  # keeps the temporary arrays small
+    user = np.arange(len(main), dtype=np.int32).repeat(activity)
+    begins = rng.random(len(user), np.float32) < 1 / _EVENTS_PER_VISIT
+    begins[(activity.cumsum() - activity)[activity > 0]] = True
+    visitor, lengths = user[begins], np.diff(np.flatnonzero(begins), append=len(user))
+    rank = ((counts[visitor] + 1) ** rng.random(len(visitor)) ** 1.5).astype(np.int64) - 1  # the first ones most often
+    stay = rng.random(len(main)) ** (10 / np.maximum(activity, 1))  # the share of the year: regulars stay longer
+    arrival = rng.random(len(main)) * (1 - stay)
+    start = (arrival[visitor] + stay[visitor] * rng.random(len(visitor))) * _SECONDS_OPEN
+    second = start.astype(np.int32).repeat(lengths)
+    second += rng.integers((lengths * _SECONDS_PER_EVENT).astype(np.int32).repeat(lengths), dtype=np.int32)
+    return _Visits(user, interests[firsts[visitor] + rank].astype(np.int32).repeat(lengths), second)
+
+
+def _draw_events(
+    rng: np.random.Generator, shelves: _Shelves, visits: _Visits, of_users: Floats, of_items: Floats
+) -> pl.DataFrame:
+    season, item = rng.random(len(of_items)), np.empty_like(visits.user)
+    for first in range(0, len(item), _EVENTS_PER_BLOCK):  # keeps the temporary arrays small
         block = slice(first, first + _EVENTS_PER_BLOCK)
-        size = len(user[block])
-        taste = tastes[user[block], (rng.random(size) > _MAIN_TASTE_SHARE).astype(np.int64)]
-        level = rng.choice(len(levels), size, p=_LEVEL_SHARES)
-        point = start[level, taste] + rng.random(size) * width[level, taste]
-        item[block] = order[np.searchsorted(edges[1:-1], point, "right")]
-
-    seconds = np.sort(rng.integers(_SECONDS_OPEN, size=events, dtype=np.int32))
-    return pl.DataFrame({"user_id": user, "item_id": item, "timestamp": seconds}).with_columns(
-        pl.col("user_id", "item_id") + 1, timestamp=_OPENING + pl.duration(seconds="timestamp")
+        user, interest, second = (column[block] for column in visits)
+        shown = shelves.draw(rng, rng.choice(len(_LEVEL_SHARES), len(user), p=_LEVEL_SHARES), interest, _SHOWN)
+        match = np.einsum("ed,esd->es", of_users[user], of_items.take(shown, axis=0)) / of_items.shape[1] ** 0.5
+        appeal = _FLAVOUR_PULL * match - _SEASON_PULL * np.abs(season[shown] - second[:, None] / _SECONDS_OPEN)
+        item[block] = shown[np.arange(len(user)), (appeal + rng.gumbel(size=shown.shape)).argmax(axis=1)]
+    return (
+        pl.DataFrame({"user_id": visits.user, "item_id": item, "timestamp": visits.second})
+        .sort("timestamp", maintain_order=True)
+        .select(pl.col("user_id", "item_id").cast(pl.Int64) + 1, timestamp=_OPENING + pl.duration(seconds="timestamp"))
     )
 
 
-def _describe_users(rng: np.random.Generator, tree: _Tree, main_taste: Indices) -> pl.DataFrame:
-    users = len(main_taste)
-    age = rng.normal(26 + 10 * (tree.style[main_taste] % len(_STYLES)), 7).clip(18, 90)
+def _describe_users(rng: np.random.Generator, tree: _Tree, main: Indices) -> pl.DataFrame:
+    users = len(main)
+    age = rng.normal(26 + 10 * (tree.style[main] % len(_STYLES)), 7).clip(18, 90)
     return pl.DataFrame(
         {
             "user_id": np.arange(1, users + 1),
-            "segment": _words(list(PRODUCTS), _blur(rng, tree.genre[main_taste], len(PRODUCTS))),
+            "segment": _words(list(PRODUCTS), _blur(rng, tree.genre[main], len(PRODUCTS))),
             "age": age.astype(np.int64),
             "country": _words(_COUNTRIES, rng.integers(len(_COUNTRIES), size=users)),
         }
     )
 
 
-def _describe_items(rng: np.random.Generator, tree: _Tree) -> pl.DataFrame:
+def _describe_items(rng: np.random.Generator, tree: _Tree, flavour: Floats) -> pl.DataFrame:
     items = len(tree.genre)
     products = [product for shelf in PRODUCTS.values() for product in shelf]
     style = _blur(rng, tree.style % len(_STYLES), len(_STYLES))
@@ -147,6 +200,8 @@ def _describe_items(rng: np.random.Generator, tree: _Tree) -> pl.DataFrame:
             "style": _words(_STYLES, style),
             "colour": _words(_COLOURS, rng.integers(len(_COLOURS), size=items)),
             "model": rng.integers(10, 1000, size=items),
+            "looks": _describe_flavour(rng, flavour),
+            "range": _name_ranges(rng, tree.collection),
         }
     )
     return parts.select(
@@ -156,7 +211,22 @@ def _describe_items(rng: np.random.Generator, tree: _Tree) -> pl.DataFrame:
         "brand",
         "price",
         tags=pl.concat_list(pl.col("product", "style", "colour").str.to_lowercase()),
+        description=pl.format("This {} is {}. It is part of the {} range.", "product", "looks", "range"),
     )
+
+
+def _describe_flavour(rng: np.random.Generator, flavour: Floats) -> pl.Series:
+    """The three traits that strike a careless copywriter most."""
+    seen = flavour + rng.standard_normal(flavour.shape, np.float32)
+    traits = np.argsort(-np.abs(seen), axis=1)[:, :3]
+    words = 2 * traits + (np.take_along_axis(seen, traits, axis=1) > 0)
+    return pl.select(pl.format("{}, {} and {}", *(_words(_FLAVOURS, column) for column in words.T))).to_series()
+
+
+def _name_ranges(rng: np.random.Generator, collection: Indices) -> pl.Series:
+    """An invented word for each collection, which half of its items carry. The others carry any."""
+    names = ["".join(name).title() for name in rng.choice(_SYLLABLES, (collection.max() + 1, 3))]
+    return _words(names, np.where(rng.random(len(collection)) < 0.5, collection, rng.permutation(collection)))
 
 
 def _blur(rng: np.random.Generator, truth: Indices, choices: int) -> Indices:
