@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array, hstack
 
-from nvhcf.arrays import Array, Flags, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.baselines.scores import Scorer, same_for_all
 from nvhcf.data.dataset import Dataset, read_dataset
 from nvhcf.data.frames import to_frame
@@ -44,6 +44,14 @@ class Side(NamedTuple):
     def warm(self) -> Flags:
         return row_lengths(self.likes) > 0
 
+    def commonest_features(self, count: int) -> csr_array:
+        used = np.bincount(self.features[self.warm].indices, minlength=self.features.shape[1])
+        return self.features[:, np.sort(np.argsort(-used, kind="stable")[:count])]
+
+    def ids_and_features(self) -> csr_array:
+        """A column for each id, then the features. A row without likes leaves its id out."""
+        return hstack([diags_array(self.warm.astype(np.float32)), self.features], "csr", np.float32)
+
 
 class Training(NamedTuple):
     users: Side
@@ -51,6 +59,10 @@ class Training(NamedTuple):
     time: Array  # of each entry of `users.likes`, NaN if unknown
     random: np.random.Generator
     workers: Workers
+
+    def start(self, dim: int) -> list[Floats]:
+        """Small random factors for the users and for the items."""
+        return [0.03 * self.random.standard_normal((side.size, dim), np.float32) for side in (self.users, self.items)]
 
 
 class _Fitted(NamedTuple):

@@ -24,12 +24,7 @@ class ItemKNN(Baseline):
     neighbours: int = 100
     shrink: float = 10.0
 
-    search = (
-        {"neighbours": 100, "shrink": 10.0},
-        {"neighbours": 30, "shrink": 10.0},
-        {"neighbours": 500, "shrink": 10.0},
-        {"neighbours": 200, "shrink": 100.0},
-    )
+    search = ({"neighbours": 100}, {"neighbours": 30}, {"neighbours": 500})
 
     def learn(self, data: Training) -> Scorer:
         likes, fans, count = Rows.of(data.users.likes), Rows.of(data.items.likes), data.items.size

@@ -23,7 +23,6 @@ class RecentPopularity(Baseline):
 
     share: float = 0.1
 
-    cold_users = True  # the list is theirs too
     search = ({"share": 0.1}, {"share": 0.02}, {"share": 0.3})
 
     def learn(self, data: Training) -> Scorer:

@@ -1,0 +1,45 @@
+"""Bayesian personalised ranking (Rendle et al. 2009)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nvhcf.arrays import Floats, Ints
+from nvhcf.baselines.base import Baseline, Training
+from nvhcf.baselines.sampling import epochs_of_pairs
+from nvhcf.baselines.scores import Scorer, dot
+from nvhcf.compiled import kernel
+
+
+@dataclass(kw_only=True, eq=False)
+class BPR(Baseline):
+    """Stochastic gradient ascent on log sigmoid(u.positive - u.negative), with one uniform negative for each like."""
+
+    dim: int = 64
+    l2: float = 0.01
+    rate: float = 0.1
+    epochs: int = 80
+
+    search = ({"l2": 0.01}, {"l2": 0.003}, {"l2": 0.03})
+
+    def learn(self, data: Training) -> Scorer:
+        u, v = data.start(self.dim)
+        pairs = epochs_of_pairs(data, 1, np.arange(data.items.size))
+        for rate in np.linspace(self.rate, 0, self.epochs, endpoint=False):
+            _ascend(*next(pairs), u, v, np.float32(rate), np.float32(1 - rate * self.l2))
+        return dot(u, v)
+
+
+@kernel
+def _ascend(users: Ints, items: Ints, u: Floats, v: Floats, rate: np.float32, decay: np.float32) -> None:
+    for n in range(len(users)):
+        user, positive, negative = u[users[n]], v[items[n, 0]], v[items[n, 1]]
+        margin = np.float32(0)
+        for d in range(len(user)):
+            margin += user[d] * (positive[d] - negative[d])
+        step = np.float32(rate / (1 + np.exp(margin)))
+        for d in range(len(user)):
+            taste = user[d]
+            user[d] = decay * taste + step * (positive[d] - negative[d])
+            positive[d] = decay * positive[d] + step * taste
+            negative[d] = decay * negative[d] - step * taste

@@ -1,0 +1,92 @@
+"""What the baselines that PyTorch trains have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from nvhcf.arrays import Floats, Ints
+from nvhcf.baselines.base import Baseline, Training
+from nvhcf.baselines.sampling import epochs_of_pairs
+from nvhcf.baselines.scores import Scorer
+from nvhcf.networks.decoders import _fast_type
+from nvhcf.networks.layers import Dense
+from nvhcf.ranking.rows import kept, with_values
+from nvhcf.training.loop import descend, serial_torch
+
+_LIKES_A_BATCH = 8192
+_FEWEST_BATCHES = 16  # in an epoch
+
+
+@dataclass(kw_only=True, eq=False)
+class Neural(Baseline):
+    def learn(self, data: Training) -> Scorer:
+        with serial_torch():
+            return self.train(data, torch.Generator().manual_seed(self.seed))
+
+    @abstractmethod
+    def train(self, data: Training, generator: torch.Generator) -> Scorer:
+        """As `learn`."""
+
+
+class Descent:
+    """AdamW, at a rate that falls to nothing over the second half of `steps`. `decay` spares the biases."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], steps: int, rate: float, decay: float = 0) -> None:
+        groups = [{"params": [each], "weight_decay": decay * (each.ndim > 1)} for each in parameters if each.numel()]
+        self._optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
+        self._rates = iter(np.minimum(np.linspace(2, 0, steps, endpoint=False), 1).tolist())
+
+    def step(self, loss: Tensor) -> None:
+        descend(self._optimiser, loss, next(self._rates))
+
+
+def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) -> tuple[int, Iterator[Any]]:
+    """How many batches there are, and each one's part of `epochs_of_pairs`."""
+    likes = data.users.likes.nnz
+    count = min(max(likes // _LIKES_A_BATCH, _FEWEST_BATCHES), likes)
+
+    def cut() -> Iterator[tuple[Ints, Ints]]:
+        for _, (users, items) in zip(range(epochs), epochs_of_pairs(data, negatives, candidates), strict=False):
+            yield from zip(np.array_split(users, count), np.array_split(items, count), strict=True)
+
+    return count * epochs, cut()
+
+
+def fast() -> AbstractContextManager[Any]:
+    """Inside, matrix products use bfloat16 if the processor has it."""
+    return torch.autocast("cpu", enabled=_fast_type() == torch.bfloat16)
+
+
+def narrowed(table: Tensor) -> Tensor:
+    """In the type that products use here."""
+    return table.bfloat16() if torch.is_autocast_enabled("cpu") else table
+
+
+def dropped(matrix: csr_array, share: float, random: np.random.Generator) -> csr_array:
+    """Dropout on the entries of a sparse matrix."""
+    rest = kept(matrix, random.random(matrix.nnz, np.float32) >= share)
+    return with_values(rest, rest.data / (1 - share))
+
+
+def frozen(function: Callable[..., Tensor]) -> Callable[..., Floats]:
+    """For scoring."""
+
+    def scores(*rows: Ints) -> Floats:
+        with torch.no_grad():
+            return function(*rows).numpy()
+
+    return scores
+
+
+class Linear(Dense):
+    """`Dense` in one operation, whose result stays in bfloat16 inside `fast`."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return nn.functional.linear(inputs, self.weight.T, self.bias)

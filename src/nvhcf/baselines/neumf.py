@@ -1,0 +1,68 @@
+"""Neural matrix factorisation (He et al. 2017)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from nvhcf.arrays import Ints
+from nvhcf.baselines.base import Training
+from nvhcf.baselines.learning import Descent, Linear, Neural, fast, frozen, pair_batches
+from nvhcf.baselines.products import pair_dots, rows_of
+from nvhcf.baselines.scores import Scorer, by_pair
+from nvhcf.networks.layers import normal
+
+_TOWER = 64, 32, 16
+
+
+@dataclass(kw_only=True, eq=False)
+class NeuMF(Neural):
+    """An element-wise product and a tower of layers, on separate embeddings, under one logistic output."""
+
+    dim: int = 64
+    negatives: int = 4
+    decay: float = 0.3
+    epochs: int = 15
+
+    search = ({"decay": 0.3}, {"decay": 1.0})
+
+    def train(self, data: Training, generator: torch.Generator) -> Scorer:
+        network = _Network(data.users.size, data.items.size, self.dim, generator)
+        steps, batches = pair_batches(data, self.negatives, np.arange(data.items.size), self.epochs)
+        descent, liked = Descent(network.parameters(), steps, 0.01, self.decay), torch.eye(1, 1 + self.negatives)
+        for users, items in batches:
+            with fast():
+                logits = network.logits(network.tables(), users, items)
+            descent.step(binary_cross_entropy_with_logits(logits, liked.expand_as(logits)))
+        tables = network.requires_grad_(False).tables()
+        return by_pair(
+            frozen(lambda users, items: network.logits(tables, users, items[:, None])[:, 0]), data.items.size
+        )
+
+
+class _Network(nn.Module):
+    def __init__(self, n_users: int, n_items: int, dim: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.gmf_user, self.gmf_item, self.mlp_user, self.mlp_item = (
+            normal(generator, 0.01, size, dim) for size in (n_users, n_items) * 2
+        )
+        self.from_user, self.from_item = (Linear(dim, _TOWER[0], generator) for _ in range(2))
+        self.second, self.third = Linear(*_TOWER[:2], generator, 1.4), Linear(*_TOWER[1:], generator, 1.4)
+        self.gmf_out, self.mlp_out = nn.Parameter(torch.ones(dim)), Linear(_TOWER[2], 1, generator)
+
+    def tables(self) -> list[Tensor]:
+        """All that depends on a user or an item alone, which includes both halves of the tower's first layer."""
+        return [
+            self.gmf_user * self.gmf_out,
+            self.gmf_item,
+            self.from_user(self.mlp_user),
+            self.from_item(self.mlp_item),
+        ]
+
+    def logits(self, tables: list[Tensor], users: Ints, items: Ints) -> Tensor:
+        p, q, of_user, of_item = tables
+        first = (rows_of(of_user, users)[:, None] + rows_of(of_item, items)).relu_()
+        tower: Tensor = self.mlp_out(self.third(self.second(first).relu_()).relu_())
+        return pair_dots(p, q, users, items) + tower[..., 0]

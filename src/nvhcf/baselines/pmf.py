@@ -1,0 +1,33 @@
+"""Probabilistic matrix factorisation (Mnih and Salakhutdinov 2008)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from nvhcf.baselines.base import Training
+from nvhcf.baselines.learning import Descent, Neural, pair_batches
+from nvhcf.baselines.products import pair_dots
+from nvhcf.baselines.scores import Scorer, dot
+
+
+@dataclass(kw_only=True, eq=False)
+class PMF(Neural):
+    """Squared error of u.v on the likes and on sampled zeros, with Gaussian priors of precision `l2` on u and v."""
+
+    dim: int = 64
+    negatives: int = 4
+    l2: float = 8.0
+    epochs: int = 20
+
+    search = ({"l2": 8.0}, {"l2": 3.0}, {"l2": 16.0})
+
+    def train(self, data: Training, generator: torch.Generator) -> Scorer:
+        u, v = (nn.Parameter(torch.from_numpy(factors)) for factors in data.start(self.dim))
+        steps, batches = pair_batches(data, self.negatives, np.arange(data.items.size), self.epochs)
+        descent, target = Descent([u, v], steps, rate=0.01), torch.eye(1, 1 + self.negatives)
+        for users, items in batches:
+            prior = self.l2 * len(users) / data.users.likes.nnz * (u.square().sum() + v.square().sum())
+            descent.step((pair_dots(u, v, users, items) - target).square().sum() + prior)
+        return dot(u.detach().numpy(), v.detach().numpy())

@@ -1,0 +1,100 @@
+"""Differentiable look-ups and products whose PyTorch forms would take most of a training's time."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csc_array, csr_array
+from torch import Tensor
+
+from nvhcf.arrays import Floats, Ints
+from nvhcf.baselines.squares import inner
+from nvhcf.compiled import kernel
+from nvhcf.networks.layers import sparse_product
+from nvhcf.ranking.rows import row_of_each_entry
+
+
+def rows_of(table: Tensor, rows: Ints) -> Tensor:
+    """`table[rows]`."""
+    picked: Tensor = _Rows.apply(table, rows.ravel())  # type: ignore[no-untyped-call]
+    return picked.view(*rows.shape, -1)
+
+
+def pair_dots(u: Tensor, v: Tensor, users: Ints, items: Ints) -> Tensor:
+    """`u[users[n]] . v[items[n, m]]`."""
+    dots: Tensor = _Dots.apply(u, v, users, items)  # type: ignore[no-untyped-call]
+    return dots
+
+
+def squared_error(target: csr_array, u: Tensor, v: Tensor, confidence: float = 1) -> Tensor:
+    """Of `u @ v.T` over all cells, with the stored ones weighing `confidence`. The zeros cost one Gram matrix a side."""
+    stored = pair_dots(u, v, row_of_each_entry(target), target.indices[:, None])[:, 0]
+    everywhere = ((u.T @ u) * (v.T @ v)).sum()
+    return everywhere + (confidence * (torch.from_numpy(target.data) - stored).square() - stored.square()).sum()
+
+
+def multinomial(target: csr_array, logits: Tensor) -> Tensor:
+    """The log-likelihood of all rows."""
+    likelihood: Tensor = _Multinomial.apply(target, logits)  # type: ignore[no-untyped-call]
+    return likelihood
+
+
+class _Rows(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, table: Tensor, rows: Ints) -> Tensor:
+        context.rows, context.size = rows, len(table)
+        return table.index_select(0, torch.from_numpy(rows))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        count = len(context.rows)
+        entries = np.ones(count, np.float32), context.rows, np.arange(count + 1, dtype=np.int32)
+        return sparse_product(csc_array(entries, shape=(context.size, count)).tocsr(), gradient), None
+
+
+class _Dots(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, u: Tensor, v: Tensor, users: Ints, items: Ints) -> Tensor:
+        context.given = u.detach().contiguous().numpy(), v.detach().contiguous().numpy(), users, items
+        return torch.from_numpy(_dots(*context.given))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return *map(torch.from_numpy, _dot_gradients(*context.given, gradient.contiguous().numpy())), None, None
+
+
+class _Multinomial(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, target: csr_array, logits: Tensor) -> Tensor:
+        at = torch.from_numpy(row_of_each_entry(target)), torch.from_numpy(target.indices)
+        weight, gradient = torch.from_numpy(target.data), logits.softmax(1)
+        likelihood = weight @ gradient[at].float().clamp(min=1e-30).log()
+        gradient *= torch.from_numpy(-target.sum(1)).to(gradient.dtype)[:, None]
+        context.gradient = gradient.index_put_(at, gradient[at] + weight.to(gradient.dtype))
+        return likelihood
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[None, Tensor]:
+        return None, context.gradient.mul_(outer)
+
+
+@kernel
+def _dots(u: Floats, v: Floats, users: Ints, items: Ints) -> Floats:
+    dots = np.empty(items.shape, u.dtype)
+    for n in range(len(users)):
+        for m in range(items.shape[1]):
+            dots[n, m] = inner(u[users[n]], v[items[n, m]])
+    return dots
+
+
+@kernel
+def _dot_gradients(u: Floats, v: Floats, users: Ints, items: Ints, outer: Floats) -> tuple[Floats, Floats]:
+    of_u, of_v = np.zeros_like(u), np.zeros_like(v)
+    for n in range(len(users)):
+        for m in range(items.shape[1]):
+            user, item, weight = users[n], items[n, m], outer[n, m]
+            for d in range(u.shape[1]):
+                of_u[user, d] += weight * v[item, d]
+            for d in range(u.shape[1]):
+                of_v[item, d] += weight * u[user, d]
+    return of_u, of_v

@@ -1,0 +1,55 @@
+"""Half a sweep of weighted alternating least squares, for the models that pull their factors towards features."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.compiled import inlined, kernel
+
+_STEPS = 3  # of conjugate gradients, from the last sweep's answer
+
+
+def refit(
+    own: Floats, other: Floats, likes: csr_array, confidence: float, penalty: Array, pull: Array | float = 0
+) -> None:
+    """Move each row u of `own` to the minimum of sum c (r - u.v)^2 + u' penalty u - 2 u.pull, where a zero has c = 1."""
+    gram = (other.T @ other + penalty).astype(np.float32)
+    residual = (confidence * (likes @ other) + pull).astype(np.float32)
+
+    def curvature(rows: Floats) -> Floats:
+        product: Floats = rows @ gram
+        _add_likes(likes.indptr, likes.indices, other, np.float32(confidence - 1), rows, product)
+        return product
+
+    residual -= curvature(own)
+    direction, size = residual.copy(), _dots(residual, residual)
+    for _ in range(_STEPS):
+        bent = curvature(direction)
+        step = size / _dots(direction, bent)
+        own += step * direction
+        residual -= step * bent
+        size, before = _dots(residual, residual), size
+        direction = residual + size / before * direction
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    """Row by row, and never quite zero."""
+    dots: Floats = np.einsum("nd,nd->n", left, right)[:, None] + np.float32(1e-20)
+    return dots
+
+
+@inlined
+def inner(left: Floats, right: Floats) -> np.float32:
+    total = np.float32(0)
+    for d in range(len(left)):
+        total += left[d] * right[d]
+    return total
+
+
+@kernel
+def _add_likes(indptr: Ints, liked: Ints, other: Floats, extra: np.float32, rows: Floats, product: Floats) -> None:
+    for row in range(len(rows)):
+        for column in liked[indptr[row] : indptr[row + 1]]:
+            weight = extra * inner(rows[row], other[column])
+            for d in range(rows.shape[1]):
+                product[row, d] += weight * other[column, d]

@@ -1,0 +1,69 @@
+"""The variational autoencoder for collaborative filtering (Liang et al. 2018)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from nvhcf.baselines.base import Training
+from nvhcf.baselines.learning import Descent, Linear, Neural, dropped, fast
+from nvhcf.baselines.products import multinomial
+from nvhcf.baselines.scores import Scorer, by_row
+from nvhcf.networks.gaussian import Gaussian
+from nvhcf.networks.layers import normal, sparse_product
+from nvhcf.ranking.rows import unit_rows
+from nvhcf.training.loop import batches
+
+_USERS_A_BATCH = 500
+_FEWEST_BATCHES = 4
+
+
+@dataclass(kw_only=True, eq=False)
+class VAECF(Neural):
+    """A user's normalised likes, with dropout, are encoded as a Gaussian and decoded as a multinomial over items."""
+
+    dim: int = 200
+    hidden: int = 600
+    beta: float = 0.1
+    dropout: float = 0.5
+    epochs: int = 25
+
+    search = ({"epochs": 25}, {"epochs": 12})
+
+    def train(self, data: Training, generator: torch.Generator) -> Scorer:
+        likes, warm = data.users.likes, np.flatnonzero(data.users.warm)
+        inputs, count = unit_rows(likes), max(len(warm) // _USERS_A_BATCH, _FEWEST_BATCHES)
+        network = VAE(data.items.size, self.hidden, self.dim, likes, generator)
+        descent, chosen = Descent(network.parameters(), self.epochs * count, 0.003), batches(warm, count, data.random)
+        for _ in range(self.epochs * count):
+            users = next(chosen)
+            posterior = network.encode(dropped(inputs[users], self.dropout, data.random))
+            descent.step(network.loss(posterior, likes[users], self.beta))
+        network.requires_grad_(False)
+        return by_row(lambda users: network.decode(network.encode(inputs[users]).mean).numpy(), data.items.size)
+
+
+class VAE(nn.Module):
+    """Sparse rows in, a multinomial over the columns of `targets` out, and a tanh layer on either side of the latent."""
+
+    def __init__(self, inputs: int, hidden: int, dim: int, targets: csr_array, generator: torch.Generator) -> None:
+        super().__init__()
+        self.generator = generator
+        self.first, self.bias = normal(generator, 0.03, inputs, hidden), normal(generator, 0, hidden)
+        self.posterior, self.third = Linear(hidden, 2 * dim, generator), Linear(dim, hidden, generator)
+        self.last = Linear(hidden, targets.shape[1], generator, 0.3)
+        self.last.bias.data = torch.from_numpy(targets.sum(0) + 0.5).log()  # saves the steps that popularity would take
+
+    def encode(self, rows: csr_array) -> Gaussian:
+        return Gaussian(*self.posterior((sparse_product(rows, self.first) + self.bias).tanh()).chunk(2, dim=1))
+
+    def decode(self, latent: Tensor) -> Tensor:
+        logits: Tensor = self.last(self.third(latent).tanh())
+        return logits
+
+    def loss(self, posterior: Gaussian, targets: csr_array, beta: float) -> Tensor:
+        with fast():
+            logits = self.decode(posterior.draw(1, self.generator)[0])
+        return beta * posterior.kl(Gaussian(torch.zeros(1), torch.zeros(1))).sum() - multinomial(targets, logits)
