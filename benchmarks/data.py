@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nvhcf import NVHCF
+from nvhcf.evaluation import score_lists
 
 SCENARIOS = ("warm", "few_shot", "cold_user", "cold_item", "fresh_item")
 PAIR = ["user_id", "item_id"]
@@ -71,11 +72,7 @@ def split(folder: Path, seed: int) -> Split:
 
 def ndcg(truth: pl.DataFrame, lists: pl.DataFrame, k: int = K) -> float:
     """The mean over the users in `truth`."""
-    found = lists.filter(pl.col("rank") <= k).join(truth, on=PAIR, how="semi")
-    gains = found.group_by("user_id").agg(gain=(1 / (pl.col("rank") + 1).log(2)).sum())
-    users = truth.group_by("user_id").len().join(gains, on="user_id", how="left")
-    ideal = np.cumsum(1 / np.log2(np.arange(2, k + 2)))[np.minimum(users["len"].to_numpy(), k) - 1]
-    return float((users["gain"].fill_null(0).to_numpy() / ideal).mean())
+    return score_lists(lists, truth, k)["ndcg"].mean()
 
 
 def our_ndcg(model: NVHCF, data: Split) -> dict[str, float]:

@@ -6,13 +6,29 @@ from typing import TYPE_CHECKING
 from nvhcf.errors import DataWarning, InputError, ModelFileError, NotFittedError, NVHCFError
 
 if TYPE_CHECKING:
+    from nvhcf.evaluation import evaluate, tune
     from nvhcf.model.recommender import NVHCF
     from nvhcf.settings import Settings
 
-__all__ = ["NVHCF", "DataWarning", "InputError", "ModelFileError", "NVHCFError", "NotFittedError", "Settings"]
+__all__ = [
+    "NVHCF",
+    "DataWarning",
+    "InputError",
+    "ModelFileError",
+    "NVHCFError",
+    "NotFittedError",
+    "Settings",
+    "evaluate",
+    "tune",
+]
 
 # Imported at first use, so that `nvhcf --help` does not wait for the numerical libraries.
-_LAZY = {"NVHCF": "nvhcf.model.recommender", "Settings": "nvhcf.settings"}
+_LAZY = {
+    "NVHCF": "nvhcf.model.recommender",
+    "Settings": "nvhcf.settings",
+    "evaluate": "nvhcf.evaluation",
+    "tune": "nvhcf.evaluation",
+}
 
 
 def __getattr__(name: str) -> object:

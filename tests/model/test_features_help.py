@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
 from nvhcf import NVHCF
 from nvhcf.data.shop import generate_shop
+from nvhcf.evaluation import score_lists
 
 PAIR = ["user_id", "item_id"]
 
@@ -28,10 +28,7 @@ def shuffled(table):
 
 
 def ndcg(truth, lists):
-    gains = lists.join(truth, on=PAIR).group_by("user_id").agg(gain=(1 / (pl.col("rank") + 1).log(2)).sum())
-    users = truth.group_by("user_id").len().join(gains, on="user_id")
-    ideal = np.cumsum(1 / np.log2(np.arange(2, 12)))[np.minimum(users["len"].to_numpy(), 10) - 1]
-    return (users["gain"].to_numpy() / ideal).sum() / truth["user_id"].n_unique()
+    return score_lists(lists, truth)["ndcg"].mean()
 
 
 @pytest.mark.parametrize(("name", "floor"), [("shop", 0.1), ("ml-1m", 0.29)])

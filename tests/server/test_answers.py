@@ -3,12 +3,15 @@
 import asyncio
 import io
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+from nvhcf import evaluate
 from nvhcf.cli import app
 from nvhcf.errors import InputError
 from nvhcf.server import answers
@@ -23,7 +26,15 @@ def assert_same(listed, frame, key="item_id", column=None):
     assert [entry["score"] for entry in listed] == pytest.approx(frame["score"].to_list(), abs=1e-5)
 
 
-def test_every_way_of_asking_agrees(client, library, model_file):
+def evaluated(library, tables):
+    """User 10's list as the evaluator sees it, when the test is one purchase after all that the model has learnt."""
+    trained = SimpleNamespace(fit=lambda *tables: None, recommend=library.recommend)
+    later = library.recommend(10, 1).select("user_id", "item_id", timestamp=datetime(2100, 1, 1), event=pl.lit("buy"))
+    events = pl.concat([tables.events, later], how="diagonal_relaxed")
+    return evaluate(events, others={"trained": trained}, model=False, since="2100-01-01", k=7).answers["trained"]
+
+
+def test_every_way_of_asking_agrees(client, library, model_file, tables):
     batch = library.recommend(range(1, 40), 7).filter(user_id=10)
     printed = CliRunner().invoke(app, ["recommend", str(model_file), "--user", "10", "-k", "7"]).stdout
     shortcut, routed = client.ok("GET", "/recommend/10?k=7"), client.ok("GET", "/recommend/10?details=false&k=7")
@@ -31,6 +42,7 @@ def test_every_way_of_asking_agrees(client, library, model_file):
     assert shortcut["source"] == "history"
     for frame in (library.recommend(10, 7), batch, library.predict(batch.select("user_id", "item_id"))):
         assert_same(shortcut["items"], frame)
+    assert_same(shortcut["items"], evaluated(library, tables))
     assert_same(shortcut["items"], pl.read_csv(io.StringIO(printed), schema_overrides={"item_id": pl.String}))
 
 

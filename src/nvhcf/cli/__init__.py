@@ -7,6 +7,7 @@ import typer
 from nvhcf.cli.console import reporting
 from nvhcf.cli.datasets import datasets
 from nvhcf.cli.demo import demo
+from nvhcf.cli.evaluate import evaluate
 from nvhcf.cli.explain import explain
 from nvhcf.cli.export import export
 from nvhcf.cli.inspect import inspect
@@ -14,6 +15,7 @@ from nvhcf.cli.recommend import recommend
 from nvhcf.cli.serve import serve
 from nvhcf.cli.similar import similar
 from nvhcf.cli.train import train
+from nvhcf.cli.tune import tune
 from nvhcf.cli.update import update
 
 app = typer.Typer(
@@ -29,6 +31,8 @@ COMMANDS: list[Callable[..., None]] = [
     demo,
     inspect,
     train,
+    evaluate,
+    tune,
     recommend,
     similar,
     explain,

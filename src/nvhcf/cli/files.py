@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
@@ -36,10 +36,10 @@ def _role(path: Path) -> str:
     return path.name.lower().partition(".")[0]
 
 
-def prepare_table_folder(folder: Path) -> None:
+def prepare_table_folder(folder: Path, *more_roles: str) -> None:
     """Make sure, before any long work, that `write_tables` can write there and would replace nothing."""
     folder.mkdir(parents=True, exist_ok=True)
-    if taken := sorted(path.name for path in folder.iterdir() if _role(path) in ROLES):
+    if taken := sorted(path.name for path in folder.iterdir() if _role(path) in ROLES + more_roles):
         raise InputError(f"{folder} already has {', '.join(taken)}. Choose another folder, or delete those first.")
     check_output(folder / ROLES[0])
 
@@ -52,20 +52,36 @@ def write_tables(tables: Iterable["pl.DataFrame | None"], folder: Path, suffix: 
             write_parts([table], folder / f"{role}{suffix}")
 
 
-def check_output(out: Path, inputs: Iterable[Path | None] = ()) -> None:
+def check_output(out: Path, inputs: Iterable[Path | None] = (), option: str = "--out") -> None:
     """Refuse an output that cannot be written, or that would take the place of an input."""
     from nvhcf.data.tables import table_paths
 
     try:
         TemporaryFile(dir=out.resolve().parent).close()
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {out.parent}: {error.strerror}. Choose another --out.") from error
+        raise InputError(f"Cannot write {out}: {out.parent}: {error.strerror}. Choose another {option}.") from error
     if not out.exists():
         return
     if not (out.is_file() and os.access(out, os.W_OK)):
-        raise InputError(f"Cannot write {out}: it is not a writable file. Choose another --out.")
+        raise InputError(f"Cannot write {out}: it is not a writable file. Choose another {option}.")
     if any(out.samefile(path) for given in filter(None, inputs) for path in table_paths(_expanded(given))):
-        raise InputError(f"{out} is an input of this command, and would be lost. Choose another --out.")
+        raise InputError(f"{out} is an input of this command, and would be lost. Choose another {option}.")
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path | None]) -> None:
+    """`check_output` for the file that each option names. No two may be the same."""
+    given = {option: path for option, path in outputs.items() if path}
+    if len({path.resolve() for path in given.values()}) < len(given):
+        raise InputError(f"{' and '.join(given)} name the same file. Give each its own.")
+    for option, path in given.items():
+        check_output(path, inputs, option)
+
+
+def write_text(path: Path, text: str) -> None:
+    from nvhcf.data.output import replacing
+
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def _expanded(path: Path) -> Path:

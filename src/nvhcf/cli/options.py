@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from nvhcf.settings import Settings
 
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="How many cores to use.", show_default="all")]
+Paper = Annotated[bool, Option("--paper", help="The paper's model in place of the default.")]
+Seed = Annotated[int | None, Option(help="The same seed and data give the same result.")]
+Dim = Annotated[int | None, Option(help="The length of user and item vectors.")]
+Epochs = Annotated[int | None, Option(help="Passes over the data. Without it, training stops by itself.")]
 
 # How a setting of each type is typed on the command line, and shown in help. Any other is a number.
 _SPELLINGS: dict[object, tuple[Any, str | None]] = {
@@ -43,19 +47,23 @@ class DataOptions:
         in_folder = tables_in(self.interactions).values()
         return [*(in_folder or [self.interactions]), *self.users, *self.items, self.config]
 
-    def settings(self, **more: Any) -> "Settings":
+    def settings(self, paper: bool = False, **more: Any) -> "Settings":
         """The settings file, overridden by each option that was given."""
         from nvhcf.settings import Settings
 
+        more["architecture"] = "paper" if paper else None
         given = {name: value for name, value in (self.overrides | more).items() if value is not None}
         return Settings.from_toml(self.config, **given) if self.config else Settings(**given)
+
+    def tables(self) -> tuple[Path, list[Path] | Path | None, list[Path] | Path | None]:
+        found = tables_in(self.interactions)
+        interactions = found.get("interactions", self.interactions)
+        return interactions, self.users or found.get("users"), self.items or found.get("items")
 
     def read(self, settings: DataSettings) -> "Dataset":
         from nvhcf.data.dataset import read_dataset
 
-        found = tables_in(self.interactions)
-        interactions = found.get("interactions", self.interactions)
-        return read_dataset(interactions, self.users or found.get("users"), self.items or found.get("items"), settings)
+        return read_dataset(*self.tables(), settings)
 
 
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,35 +2,77 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output
-from nvhcf.cli.options import DataOptions, Threads, with_data_options
+from nvhcf.cli.options import DataOptions, Dim, Epochs, Paper, Seed, Threads, with_data_options
+
+if TYPE_CHECKING:
+    from nvhcf.settings import Settings
+
+REFUSED = 3
 
 
 @with_data_options
 def train(
     data: DataOptions,
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The model file to write, such as shop.nvhcf.")],
-    paper: Annotated[bool, Option("--paper", help="Train the paper's model in place of the default.")] = False,
-    seed: Annotated[int | None, Option(help="The same seed and data give the same model.")] = None,
-    dim: Annotated[int | None, Option(help="The length of user and item vectors.")] = None,
-    epochs: Annotated[int | None, Option(help="Passes over the data. Without it, training stops by itself.")] = None,
+    paper: Paper = False,
+    seed: Seed = None,
+    dim: Dim = None,
+    epochs: Epochs = None,
+    min_ndcg: Annotated[
+        float | None, Option(min=0, max=1, help="Save nothing, and exit with 3, if held-out NDCG@10 is under this.")
+    ] = None,
+    max_drop: Annotated[
+        float | None,
+        Option(min=0, max=1, help="The same if it is under that of the model in --out by more than this share."),
+    ] = None,
     threads: Threads = None,
 ) -> None:
     """Train a model on an event log and any feature tables."""
     started = time.perf_counter()
     check_output(out, data.paths())
-    settings = data.settings(seed=seed, dim=dim, epochs=epochs)
+    settings = data.settings(paper, seed=seed, dim=dim, epochs=epochs)
     dataset = data.read(settings)
     note(dataset.report.summary())
+    if (min_ndcg, max_drop) != (None, None) and not _passes_gate(data, settings, out, min_ndcg, max_drop, threads):
+        note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
+        raise Exit(REFUSED)
 
     from nvhcf import NVHCF  # only now, so that a mistake in the data is reported without waiting for PyTorch
 
-    model = (NVHCF.paper if paper else NVHCF)(settings, threads=threads).fit(dataset)
+    model = NVHCF(settings, threads=threads).fit(dataset)
     model.save(out)
     note(model.training.summary())
     note(f"Saved {out} ({out.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
+
+
+def _passes_gate(
+    data: DataOptions,
+    settings: "Settings",
+    out: Path,
+    min_ndcg: float | None,
+    max_drop: float | None,
+    threads: int | None,
+) -> bool:
+    from nvhcf import NVHCF
+    from nvhcf.evaluation.course import quietly
+    from nvhcf.evaluation.gate import check
+    from nvhcf.evaluation.tidy import Tidy
+
+    present = NVHCF.load(out, threads=threads) if max_drop is not None and out.exists() else None
+    if present is None and max_drop is not None:
+        note(f"There is no {out} to compare with yet.")
+        if min_ndcg is None:
+            return True
+    with quietly():
+        tidy = Tidy.read(*data.tables(), settings)
+    for passed, finding in check(tidy, min_ndcg, present, max_drop or 0, threads):
+        note(f"{'Passed' if passed else 'Failed'}: {finding}")
+        if not passed:
+            return False
+    return True

@@ -66,20 +66,21 @@ def score_ranked(lists: pl.DataFrame, truth: pl.DataFrame, k: int) -> pl.DataFra
     """`score_lists` for what `read_lists` returned."""
     truth = truth.select(PAIR).unique()
     users = truth.group_by("user_id").len().sort("user_id")
-    right = spelt_as(lists.filter(pl.col("rank") <= k), truth).join(truth, on=PAIR, how="semi")
+    top = spelt_as(lists.filter(pl.col("rank") <= k), users["user_id"], truth["item_id"].unique())
+    right = top.join(truth, on=PAIR, how="semi")
     found = np.zeros((len(users), k), np.bool_)
     found[IdMap(users["user_id"]).lookup(right["user_id"]), right["rank"].to_numpy() - 1] = True
     return users.select("user_id").with_columns(**accuracy(found, users["len"].to_numpy()))
 
 
-def spelt_as(pairs: pl.DataFrame, model: pl.DataFrame) -> pl.DataFrame:
-    """`pairs` with its ids in the type and spelling that they have in `model`, or null where it lacks them."""
-    return pairs.with_columns(respelt(pairs[key], model[key].unique()) for key in PAIR)
+def spelt_as(pairs: pl.DataFrame, users: pl.Series, items: pl.Series) -> pl.DataFrame:
+    """`pairs` with its ids in the type and spelling of these distinct ones. Any other id becomes null."""
+    return pairs.with_columns(_respelt(pairs["user_id"], users), _respelt(pairs["item_id"], items))
 
 
-def respelt(ids: pl.Series, known: pl.Series) -> pl.Series:
+def _respelt(ids: pl.Series, known: pl.Series) -> pl.Series:
     return known.gather(pl.Series(IdMap(known).lookup(ids)).replace(-1, None)).alias(ids.name)
 
 
 def _one_spelling(ids: pl.Series) -> pl.Series:
-    return respelt(ids, unite([ids])) if ids.dtype == pl.String else ids
+    return _respelt(ids, unite([ids])) if ids.dtype == pl.String else ids

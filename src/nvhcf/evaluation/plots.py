@@ -63,6 +63,7 @@ def bar_plots(panels: Mapping[str, Mapping[str, Mapping[str, Interval]]], y_labe
                 plot.bar(at, mean, width * 0.9, label=name, color=_colour(n))
                 plot.vlines(at, low, high, color="#222222", linewidth=0.9)
             plot.set_xticks(places, list(groups))
+            plot.tick_params(bottom=False)
             plot.set(ylabel=y_label, ylim=(0, None))
             plot.grid(axis="y")
     return svg.getvalue()
@@ -81,7 +82,8 @@ def _drawing(titles: Sequence[str], columns: int) -> Iterator[tuple[list[Axes], 
         figure = Figure((10.5, 3 * rows + 0.5), layout="constrained")
         plots = [figure.add_subplot(rows, columns, n, title=title) for n, title in enumerate(titles, 1)]
         yield plots, svg
-        drawn = {str(each.get_label()): each for plot in plots for each in (*plot.lines, *plot.containers)}
+        marks: list[Any] = [mark for plot in plots for mark in (*plot.lines, *plot.containers)]
+        drawn = {mark.get_label(): mark for mark in marks}
         if len(drawn) > 1:
             figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=min(len(drawn), 6))
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

@@ -75,7 +75,7 @@ def _rivals(model: Recommender, test: pl.DataFrame) -> Ints:
 
 
 def _distinct_draws(sizes: Ints, count: int, random: np.random.Generator) -> Ints:
-    """Floyd's algorithm, for every row at once: `count` distinct numbers under the row's size, or -1 once it is spent."""
+    """Floyd's algorithm on all rows at once: `count` distinct numbers under the row's size, or -1 once it is spent."""
     draws = np.empty((count, len(sizes)), np.int32)
     for step in range(count):
         top = sizes - count + step

@@ -1,0 +1,73 @@
+"""How to test: which events to hold out, and what to rank them against."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import Literal, Self, get_args
+
+import polars as pl
+
+from nvhcf.data.columns import Side, listed
+from nvhcf.data.values import parse_times
+from nvhcf.errors import InputError
+from nvhcf.evaluation.splits import Split, Tables, at_random, by_time, cold_samples, leave_latest_out, newcomers
+
+SplitName = Literal["time", "random", "latest", "new-users", "new-items", "cold-users", "cold-items"]
+
+_LIMIT = 1000  # of k and of negatives
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    split: SplitName | None = None  # by time if most likes have one, and otherwise random
+    test_share: float | None = None  # 0.2, or the paper's 0.1 for its cold samples
+    since: str | date | None = None  # where the test period begins, in place of a share
+    k: int = 10
+    negatives: int | None = None  # rank among so many sampled items, in place of all; 99 for cold samples
+    repeats: bool = False  # whether an item that the user had before can be a hit
+
+    def __post_init__(self) -> None:
+        if self.split not in (None, *get_args(SplitName)):
+            raise InputError(f"split is one of {listed(get_args(SplitName))}, not {self.split!r}.")
+        if self.test_share is not None and not (isinstance(self.test_share, float) and 0 < self.test_share < 1):
+            raise InputError(f"test_share (--test-share) lies between 0 and 1, such as 0.2, not {self.test_share!r}.")
+        for name, value in (("k", self.k), ("negatives", 1 if self.negatives is None else self.negatives)):
+            if not (isinstance(value, int) and 1 <= value <= _LIMIT):
+                raise InputError(f"{name} is a whole number from 1 to {_LIMIT:,}, not {value!r}.")
+        if self.since is not None and (self.split not in (None, "time") or self.test_share):
+            raise InputError("since (--since) sets the split by itself. Leave out split and test_share.")
+        if self.split == "latest" and self.test_share:
+            raise InputError("The split 'latest' holds out one item of each user. Leave out test_share.")
+
+    def settled(self, events: pl.DataFrame) -> Self:
+        """With the defaults that depend on the split, or on the events, filled in."""
+        split = self.split or ("time" if self.since is not None or _has_times(events) else "random")
+        return replace(self, split=split, negatives=self.negatives or (99 if split.startswith("cold") else None))
+
+    def apply(self, tables: Tables, seed: int = 0, day_first: bool | None = None) -> Split:
+        name, share = self.settled(tables.events).split or "", self.test_share or 0.2
+        if name == "time":
+            return by_time(tables, share, None if self.since is None else _moment(self.since, day_first))
+        if name == "random":
+            return at_random(tables, share, seed, repeats=self.repeats)
+        if name == "latest":
+            return leave_latest_out(tables, seed, repeats=self.repeats)
+        side: Side = "user" if name.endswith("users") else "item"
+        if side == "item" and tables.items is None:
+            raise InputError(f"The split {name!r} needs a table of items (--items): nothing else tells of a new one.")
+        if name.startswith("new"):
+            return newcomers(tables, side, share, seed)
+        return cold_samples(tables, side, self.test_share or 0.1, seed)
+
+
+def _has_times(events: pl.DataFrame) -> bool:
+    if "timestamp" not in events.columns:
+        return False
+    times = events.filter("is_like")["timestamp"]
+    return times.null_count() < len(times) / 2 and times.min() != times.max()
+
+
+def _moment(since: str | date, day_first: bool | None) -> datetime:
+    moment: datetime | None = parse_times(pl.Series("since", [since]), day_first, strict=False)[0]
+    if moment is None:
+        raise InputError(f"since (--since): {since!r} is not a date. Write it like 2024-01-31 or 2024-01-31 13:45:00.")
+    return moment
