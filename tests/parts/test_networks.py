@@ -75,14 +75,13 @@ def test_the_prior_is_not_linear_and_its_scale_follows_the_features():
 def test_the_paper_objective_equals_a_literal_one(head, conditional):
     likes = np.array([[1, 0, 1, 0], [0, 1, 0, 0], [1, 1, 0, 1]], np.float32)
     features = np.abs(randn(3, 2).float().numpy()), np.abs(randn(4, 3, seed=1).float().numpy())
-    pairs = [(0, 0), (0, 2), (0, 1), (1, 1), (1, 3), (2, 3), (2, 2), (2, 0)]
+    pairs = [(0, 0), (0, 2), (0, 1), (1, 1), (1, 3), (2, 3), (2, 2), (2, 0), (2, 1)]
     settings = Settings(architecture="paper", dim=4, training_draws=3, head=head, user_prior=conditional)
     network = scrambled(PaperNetwork(settings, 3, 4, 2, 3))
-    users, items = map(torch.tensor, zip(*pairs, strict=True))
     fast = network.elbo(
-        SideBatch(csr_array(likes), csr_array(features[0]), torch.ones(3), users),
-        SideBatch(csr_array(likes.T), csr_array(features[1]), torch.ones(4), items),
-        torch.from_numpy(likes)[users, items] > 0,
+        SideBatch(torch.arange(3), csr_array(likes), csr_array(features[0]), 1),
+        SideBatch(torch.arange(4), csr_array(likes.T), csr_array(features[1]), 1),
+        *(torch.tensor([pair for pair in pairs if likes[pair] == liked]).T for liked in (1, 0)),
         torch.Generator().manual_seed(7),
     )
 
@@ -96,7 +95,8 @@ def test_the_paper_objective_equals_a_literal_one(head, conditional):
                 hidden = (f @ side.prior.first).relu()
                 prior = Normal(side.prior.to_mean(hidden), side.prior.to_log_scale(hidden).exp())
             draws[side, n] = posterior.mean + posterior.stddev * noise[:, n]
-            literal += Bernoulli(logits=side.decoder(draws[side, n])).log_prob(row).sum() / 3
+            logits = side.decoder.to_logits(side.decoder.second(side.decoder.first(draws[side, n]).relu()).relu())
+            literal += Bernoulli(logits=logits).log_prob(row).sum() / 3
             literal -= kl_divergence(posterior, prior).sum()
     h = network.head
     for user, item in pairs:
@@ -105,6 +105,7 @@ def test_the_paper_objective_equals_a_literal_one(head, conditional):
             logit = (first + h.from_user.bias + h.from_item.bias).relu() @ h.weight + h.bias + (head != "mlp") * u @ v
             literal += Bernoulli(logits=logit).log_prob(torch.tensor(likes[user, item])) / 3
     torch.testing.assert_close(fast, literal)
+    torch.testing.assert_close(*(torch.autograd.grad(bound, network.parameters()) for bound in (fast, literal)))
 
 
 def test_refinement_climbs_the_item_bound():

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import linear, softplus
 
 from nvhcf.networks.layers import Dense
 
@@ -22,15 +22,29 @@ class BernoulliDecoder(nn.Module):
         self.second = Dense(hidden, hidden, generator, gain=2**0.5)
         self.to_logits = Dense(hidden, others, generator, gain=0.1)
 
-    def forward(self, draws: Tensor) -> Tensor:
-        logits: Tensor = self.to_logits(self.second(self.first(draws).relu()).relu())
-        return logits
+    def forward(self, draws: Tensor, others: Tensor) -> Tensor:
+        """The logits of these members of the other side."""
+        hidden: Tensor = self.second(self.first(draws).relu()).relu()
+        weight, bias = self.to_logits.weight.index_select(1, others), self.to_logits.bias[others]
+        return linear(hidden, weight.T, bias)
 
-    def log_likelihood(self, draws: Tensor, feedback: csr_array) -> Tensor:
-        """Of each row of `feedback`, averaged over the draws."""
-        logits: Tensor = self(draws)
-        rows, columns = _entries(feedback)
-        return (-softplus(logits).sum(-1)).index_add(1, rows, logits[:, rows, columns]).mean(0)
+    def log_likelihood(self, draws: Tensor, others: Tensor, likes: Tensor) -> Tensor:
+        """Of a block, rows x `others`, that is 1 at the positions `likes` and else 0, averaged over the draws."""
+        total: Tensor = _Bernoulli.apply(self(draws, others), likes)  # type: ignore[no-untyped-call]
+        return total / len(draws)
+
+
+class _Bernoulli(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, logits: Tensor, likes: Tensor) -> Tensor:
+        rows, columns = likes
+        context.error = logits.sigmoid()
+        context.error[:, rows, columns] -= 1
+        return logits[:, rows, columns].float().sum() - softplus(logits).sum(-1).float().sum()
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
+        return context.error * -outer.item(), None
 
 
 def softmax_log_likelihood(
@@ -88,6 +102,11 @@ class _Softmax(torch.autograd.Function):
 def _entries(matrix: csr_array) -> tuple[Tensor, Tensor]:
     lengths = torch.from_numpy(matrix.indptr).diff().long()
     return torch.repeat_interleave(lengths), torch.from_numpy(matrix.indices).long()
+
+
+def fast_products() -> torch.autocast:
+    """Inside it, matrix products are in bfloat16 where that is faster."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=_fast_type() == torch.bfloat16)
 
 
 @cache

@@ -1,9 +1,12 @@
 """The interaction head: p(R_ij | u_i, v_j)"""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from nvhcf.networks.layers import Dense, normal
+from nvhcf.networks.pair_layer import pair_gradients, pair_logits
 from nvhcf.settings import Head
 
 
@@ -24,8 +27,19 @@ class InteractionHead(nn.Module):
 
     def forward(self, user_draws: Tensor, item_draws: Tensor, users: Tensor, items: Tensor) -> Tensor:
         """Draws x pairs, where pair n is row `users[n]` of `user_draws` and row `items[n]` of `item_draws`."""
-        first = self.from_user(user_draws).index_select(1, users) + self.from_item(item_draws).index_select(1, items)
-        logits: Tensor = first.relu_() @ self.weight + self.bias
+        halves = self.from_user(user_draws).float(), self.from_item(item_draws).float()
+        logits: Tensor = _PairLayer.apply(*halves, self.weight, users, items) + self.bias  # type: ignore[no-untyped-call]
         if self.has_dot:
             logits = logits + (user_draws.index_select(1, users) * item_draws.index_select(1, items)).sum(-1)
         return logits
+
+
+class _PairLayer(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, *inputs: Tensor) -> Tensor:
+        context.arrays = [tensor.detach().numpy() for tensor in inputs]
+        return torch.from_numpy(pair_logits(*context.arrays))
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        return *map(torch.from_numpy, pair_gradients(outer.contiguous().numpy(), *context.arrays)), None, None

@@ -16,16 +16,17 @@ from nvhcf.networks.priors import Prior, PriorNetwork, StandardPrior
 from nvhcf.settings import Settings
 
 _HIDDEN = 128
+_FIRST_LOG_SCALE = -2.0
 
 
 @dataclass(frozen=True)
 class SideBatch:
-    """The distinct users, or items, of a batch of pairs."""
+    """The users, or the items, of a tile of the feedback matrix."""
 
-    feedback: csr_array
+    rows: Tensor
+    feedback: csr_array  # whole rows, which reach beyond the tile
     features: csr_array
-    share: Tensor  # how much of each row's own terms this batch carries
-    of_pair: Tensor  # the row of each pair
+    share: float  # of each row's KL, which is divided among the row's tiles
 
 
 class Autoencoder(nn.Module):
@@ -37,12 +38,14 @@ class Autoencoder(nn.Module):
         self.posterior = RowEncoder(others, features, dim, _HIDDEN, generator)
         self.decoder = BernoulliDecoder(dim, _HIDDEN, others, generator)
 
-    def elbo(self, batch: SideBatch, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def elbo(
+        self, batch: SideBatch, others: Tensor, likes: Tensor, count: int, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
         """This side's terms of the bound, and the draws that they used."""
         posterior: Gaussian = self.posterior(batch.feedback, batch.features)
         draws = posterior.draw(count, generator)
-        terms = self.decoder.log_likelihood(draws, batch.feedback) - posterior.kl(self.prior(batch.features))
-        return terms @ batch.share, draws
+        kl = posterior.kl(self.prior(batch.features)).sum()
+        return self.decoder.log_likelihood(draws, others, likes) - batch.share * kl, draws
 
     def infer(self, feedback: csr_array, features: csr_array) -> Gaussian:
         """The posterior, which for a row without feedback is the prior."""
@@ -62,13 +65,17 @@ class PaperNetwork(nn.Module):
 
     @torch.no_grad()
     def start_from(self, density: float) -> None:
-        """Decoders that start at the base rate spend no steps on finding it."""
+        """Decoders that start at the base rate spend no steps on finding it, and narrow posteriors let them learn."""
         for side in (self.user, self.item):
+            side.posterior.to_log_scale.bias.fill_(_FIRST_LOG_SCALE)
             side.decoder.to_logits.bias.fill_(math.log(density))
 
-    def elbo(self, users: SideBatch, items: SideBatch, liked: Tensor, generator: torch.Generator) -> Tensor:
-        """The bound for a batch of pairs, with each user and item encoded and decoded once."""
-        user_terms, user_draws = self.user.elbo(users, self.draws, generator)
-        item_terms, item_draws = self.item.elbo(items, self.draws, generator)
-        logits = self.head(user_draws, item_draws, users.of_pair, items.of_pair)
-        return user_terms + item_terms + logsigmoid(logits.where(liked, -logits)).mean(0).sum()
+    def elbo(
+        self, users: SideBatch, items: SideBatch, likes: Tensor, negatives: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        """A tile's part of the bound. `likes` and `negatives` are (user, item) x pairs, as positions in the tile."""
+        user_terms, user_draws = self.user.elbo(users, items.rows, likes, self.draws, generator)
+        item_terms, item_draws = self.item.elbo(items, users.rows, likes.flip(0), self.draws, generator)
+        logits = self.head(user_draws, item_draws, *torch.cat([likes, negatives], dim=1))
+        liked, unliked = logits.tensor_split([likes.shape[1]], dim=1)
+        return user_terms + item_terms + (logsigmoid(liked).sum() + logsigmoid(-unliked).sum()) / self.draws

@@ -4,10 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nvhcf.arrays import Floats, Ints
+from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import kernel
+from nvhcf.networks.pair_layer import pair_logits
+from nvhcf.ranking.rows import pair_products
 
 _FLOATS_A_BLOCK = 2**18
+_ITEMS_A_BLOCK = 1024
+_LOWEST_LOGIT = -88  # a lower one overflows float32
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,9 @@ class Draws:
     def only(self, rows: Ints | slice) -> "Draws":
         return replace(self, mean=self.mean[rows], scale=self.scale[rows])
 
-    def realised(self) -> tuple[Floats, Floats]:
-        """Rows x draws x width, of the latent vectors and of the first layer."""
-        latent = self.mean[:, None] + self.scale[:, None] * self.noise
+    def realised(self, draws: slice) -> tuple[Floats, Floats]:
+        """Draws x rows x width, of the latent vectors and of the first layer."""
+        latent = self.mean + self.scale * self.noise[draws, None]
         first = latent.reshape(-1, latent.shape[2]) @ self.weight + self.bias
         return latent, first.reshape(*latent.shape[:2], len(self.bias))
 
@@ -48,11 +52,10 @@ class MonteCarloScores:
         return len(self.users.mean), len(self.items.mean)
 
     def select(self, part: slice, tile: Floats, best: Ints, scores: Floats) -> None:
-        drawn, wanted = self.users.only(part).realised(), np.flatnonzero(np.isfinite(tile).any(axis=0))
-        for block in self._blocks(len(wanted)):
-            items = wanted[block]
-            pairs = np.repeat(np.arange(len(tile)), len(items)), np.tile(np.arange(len(items)), len(tile))
-            tile[:, items] += self._moments(drawn, self.items.only(items).realised(), *pairs)[0].reshape(len(tile), -1)
+        for start in range(0, tile.shape[1], _ITEMS_A_BLOCK):
+            block = tile[:, start : start + _ITEMS_A_BLOCK]
+            users, items = np.nonzero(np.isfinite(block))
+            block[users, items] += self.at(users + part.start, items + start)
         order = np.argsort(-tile, axis=1, kind="stable")[:, : best.shape[1]]
         scores[:] = np.take_along_axis(tile, order, axis=1)
         best[:] = np.where(np.isfinite(scores), order, -1)
@@ -61,44 +64,28 @@ class MonteCarloScores:
         return self.moments(users, items)[0]
 
     def moments(self, users: Ints, items: Ints) -> tuple[Floats, Floats]:
-        """The mean and standard deviation of each pair's probability."""
-        result = np.empty((2, len(users)), np.float32)
-        for block in self._blocks(len(users)):
-            (left, of_left), (right, of_right) = (
-                np.unique(rows[block], return_inverse=True) for rows in (users, items)
-            )
-            drawn = self.users.only(left).realised(), self.items.only(right).realised()
-            result[:, block] = self._moments(*drawn, of_left, of_right)
-        return result[0], result[1]
+        """The mean and standard deviation of each pair's probability.
 
-    def _blocks(self, count: int) -> list[slice]:
-        size = max(_FLOATS_A_BLOCK // self.items.noise.size, 1)
-        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-    def _moments(self, user: tuple[Floats, Floats], item: tuple[Floats, Floats], users: Ints, items: Ints) -> Floats:
-        return _moments(user, item, users, items, self.weight, self.bias, self.has_dot)
+        It takes all pairs through a few draws at a time, so that each user and item is drawn only once.
+        """
+        (left, users), (right, items) = (np.unique(rows, return_inverse=True) for rows in (users, items))
+        sides, (count, dim) = (self.users.only(left), self.items.only(right)), self.users.noise.shape
+        size = max(_FLOATS_A_BLOCK // (1 + len(users) + (len(left) + len(right)) * dim), 1)
+        total, squares = np.zeros((2, len(users)))
+        for start in range(0, count, size):
+            (u, from_user), (v, from_item) = (side.realised(slice(start, start + size)) for side in sides)
+            logits = pair_logits(from_user, from_item, self.weight, users, items) + np.float32(self.bias)
+            if self.has_dot:
+                logits += [pair_products(one, users, other, items) for one, other in zip(u, v, strict=True)]
+            _accumulate(np.exp(-logits.clip(min=_LOWEST_LOGIT)), total, squares)
+        mean = total / count
+        return mean.astype(np.float32), np.sqrt((squares / count - mean**2).clip(min=0)).astype(np.float32)
 
 
 @kernel
-def _moments(
-    user: tuple[Floats, Floats],
-    item: tuple[Floats, Floats],
-    users: Ints,
-    items: Ints,
-    weight: Floats,
-    bias: float,
-    has_dot: bool,
-) -> Floats:
-    result, chances = np.empty((2, len(users)), np.float32), np.empty(user[0].shape[1], np.float32)
-    for pair in range(len(users)):
-        u, v, from_u, from_v = user[0][users[pair]], item[0][items[pair]], user[1][users[pair]], item[1][items[pair]]
-        for draw in range(len(chances)):
-            logit = np.float32(bias)
-            for unit in range(len(weight)):
-                first = from_u[draw, unit] + from_v[draw, unit]
-                logit += weight[unit] * (first if first > 0 else np.float32(0))
-            for d in range(u.shape[1] if has_dot else 0):
-                logit += u[draw, d] * v[draw, d]
-            chances[draw] = 1 / (1 + np.exp(-logit))
-        result[0, pair], result[1, pair] = chances.mean(), chances.std()
-    return result
+def _accumulate(odds_against: Floats, total: Array, squares: Array) -> None:
+    for draw in range(len(odds_against)):
+        for pair in range(len(total)):
+            chance = 1 / (1 + np.float64(odds_against[draw, pair]))
+            total[pair] += chance
+            squares[pair] += chance * chance

@@ -1,19 +1,23 @@
-"""The paper's training: batches of positive pairs, each with sampled negatives."""
+"""The paper's training. Its bound is a sum over the cells of the feedback matrix, so a batch is a tile of that matrix:
+the cells' terms under both decoders, the tile's likes with sampled negatives, and a share of each row's KL."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Flags, Ints
+from nvhcf.arrays import Array, Flags, Ints
 from nvhcf.inference.evidence import Evidence
 from nvhcf.inference.paper import binary
+from nvhcf.networks.decoders import fast_products
 from nvhcf.networks.paper import PaperNetwork, SideBatch
 from nvhcf.ranking.rows import row_of_each_entry
 from nvhcf.settings import Settings
-from nvhcf.training.loop import batches, descend
+from nvhcf.training.loop import descend
 
 _RATE = 0.004
-_POSITIVES = 4096  # in a batch, or more so that an epoch has at most 32
+_TILE_SIDE = 1400  # users or items, at most
 _VALIDATION_PAIRS = 4096
 _VALIDATION_RIVALS = 30
 _REDRAWS = 5
@@ -21,32 +25,31 @@ _REDRAWS = 5
 
 class PairTrainer:
     def __init__(self, settings: Settings, evidence: Evidence, later: csr_array | None) -> None:
-        self.settings, self.evidence = settings, evidence
+        self.settings, self._later = settings, later
         self.random, self.generator = np.random.default_rng(settings.seed), torch.Generator().manual_seed(settings.seed)
         likes = binary(evidence.likes.matrix())
         self._users = likes, evidence.user_features.matrix()
         self._items = likes.T.tocsr(), evidence.item_features.matrix()
-        self._pairs, self._later = (row_of_each_entry(likes), likes.indices), later
-        self._keys = self._key(*self._pairs)
-        self._candidates = np.flatnonzero(evidence.at_fit.items)
-        self.steps_an_epoch = min(-(-likes.nnz // _POSITIVES), 32)
-        self._batches = batches(np.arange(likes.nnz), self.steps_an_epoch, self.random)
+        self._trained = np.flatnonzero(evidence.at_fit.users), np.flatnonzero(evidence.at_fit.items)
+        self._cuts = [min(max(-(-len(rows) // _TILE_SIDE), 2), len(rows)) for rows in self._trained]
+        self.steps_an_epoch = self._cuts[0] * self._cuts[1]
+        self._tiles = self._each_tile()
         widths = evidence.user_features.width, evidence.item_features.width
         self.network = PaperNetwork(settings, evidence.n_users, evidence.n_items, *widths)
-        self.network.start_from(likes.nnz / (likes.shape[0] * likes.shape[1]))
+        self.network.start_from(likes.nnz / (len(self._trained[0]) * len(self._trained[1])))
         self._optimiser = torch.optim.Adam(self.network.parameters(), _RATE, betas=(0.9, 0.99), fused=True)
 
     def step(self, rate: float) -> float:
-        positives = next(self._batches)
-        users, items = (rows[positives] for rows in self._pairs)
-        rivals = np.repeat(users, self.settings.negatives)
-        negatives, found = self._negatives(rivals, self.random)
-        users, items = np.concatenate([users, rivals[found]]), np.concatenate([items, negatives[found]])
-        liked = torch.arange(len(users)) < len(positives)
-        elbo = self.network.elbo(
-            self._batch(self._users, users), self._batch(self._items, items), liked, self.generator
-        )
-        return descend(self._optimiser, -elbo / len(users), rate)
+        users, items = next(self._tiles)
+        tile = users.feedback[:, items.rows.numpy()]
+        likes = np.stack([row_of_each_entry(tile), tile.indices])
+        rivals = likes[0].repeat(self.settings.negatives)
+        drawn, found = _negatives(tile.astype(np.bool_).toarray(), rivals, self.random)
+        pairs = (torch.from_numpy(each).long() for each in (likes, np.stack([rivals[found], drawn[found]])))
+        with fast_products():
+            elbo = self.network.elbo(users, items, *pairs, self.generator)
+        usual_pairs = self._users[0].nnz * (1 + self.settings.negatives) / self.steps_an_epoch
+        return descend(self._optimiser, -elbo / usual_pairs, rate)
 
     @torch.no_grad()
     def validate(self) -> float:
@@ -54,33 +57,35 @@ class PairTrainer:
         assert self._later is not None
         if not self._later.nnz:
             return 0.0
-        random = np.random.default_rng(0)  # the same sample in each round
+        random, network, trained = np.random.default_rng(0), self.network, self._trained[1]  # the same in each round
         chosen = random.permutation(self._later.nnz)[:_VALIDATION_PAIRS]
         users = np.repeat(row_of_each_entry(self._later)[chosen], _VALIDATION_RIVALS)
-        items = self._negatives(users, random)[0]
+        items = trained[_negatives(self._users[0][:, trained], users, random)[0]]
         items[::_VALIDATION_RIVALS] = self._later.indices[chosen]
-        network, user, item = self.network, self._batch(self._users, users), self._batch(self._items, items)
-        means = (
-            network.user.infer(user.feedback, user.features).mean,
-            network.item.infer(item.feedback, item.features).mean,
-        )
-        logits = network.head(means[0][None], means[1][None], user.of_pair, item.of_pair)
+        means = network.user.infer(*self._users).mean[None], network.item.infer(*self._items).mean[None]
+        logits = network.head(*means, torch.from_numpy(users).long(), torch.from_numpy(items))
         return float(-logits.view(-1, _VALIDATION_RIVALS).log_softmax(1)[:, 0].mean())
 
-    def _negatives(self, users: Ints, random: np.random.Generator) -> tuple[Ints, Flags]:
-        """An item for each user, and whether the user has not liked it: a few have liked nearly everything."""
-        items, liked = np.empty_like(users), np.ones(len(users), np.bool_)
-        for _ in range(_REDRAWS):
-            items[liked] = random.choice(self._candidates, liked.sum())
-            keys = self._key(users[liked], items[liked])
-            liked[liked] = self._keys[np.searchsorted(self._keys[:-1], keys)] == keys
-        return items, ~liked
+    def _each_tile(self) -> Iterator[tuple[SideBatch, SideBatch]]:
+        """Each epoch deals the users and the items into groups anew, and visits every pair of groups."""
+        while True:
+            users, items = map(self._groups, (self._users, self._items), self._trained, self._cuts)
+            for tile in self.random.permutation(self.steps_an_epoch):
+                yield users[tile // len(items)], items[tile % len(items)]
 
-    def _key(self, users: Ints, items: Ints) -> Ints:
-        return users * np.int64(self.evidence.n_items) + items
+    def _groups(self, side: tuple[csr_array, csr_array], trained: Ints, count: int) -> list[SideBatch]:
+        groups = map(np.sort, np.array_split(self.random.permutation(trained), count))
+        share = count / self.steps_an_epoch
+        return [SideBatch(torch.from_numpy(rows), side[0][rows], side[1][rows], share) for rows in groups]
 
-    def _batch(self, side: tuple[csr_array, csr_array], rows: Ints) -> SideBatch:
-        """Nearly every row recurs in each of an epoch's few batches, and its own terms are shared among them."""
-        distinct, of_pair = np.unique(rows, return_inverse=True)
-        share = torch.full((len(distinct),), 1 / self.steps_an_epoch)
-        return SideBatch(side[0][distinct], side[1][distinct], share, torch.from_numpy(of_pair))
+
+def _negatives(likes: Array | csr_array, users: Ints, random: np.random.Generator) -> tuple[Ints, Flags]:
+    """An item for each user, and whether the user has not liked it: a few have liked nearly everything."""
+    items, liked = np.empty_like(users), np.arange(len(users))
+    for _ in range(_REDRAWS):
+        if len(liked):
+            items[liked] = random.integers(likes.shape[1], size=len(liked))
+            liked = liked[likes[users[liked], items[liked]] > 0]
+    found = np.ones(len(users), np.bool_)
+    found[liked] = False
+    return items, found
