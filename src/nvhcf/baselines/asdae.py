@@ -7,67 +7,76 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
+from nvhcf.arrays import Floats
 from nvhcf.baselines.base import Side, Training
 from nvhcf.baselines.learning import Descent, Linear, Neural, dropped
 from nvhcf.baselines.products import squared_error
 from nvhcf.baselines.scores import Scorer, dot
+from nvhcf.baselines.squares import refit
 from nvhcf.networks.layers import normal, sparse_product
 from nvhcf.ranking.rows import scaled, unit_rows
 
 _HIDDEN = 128
-_FEATURES = 2000
-_WITHOUT_FEEDBACK = 0.1  # the share of users and of items that each step treats as new
+_FEATURES = 4000
+_BATCHES = 6
+_WITHOUT_FEEDBACK = 0.3  # the share of rows that each step treats as new
 
 
 @dataclass(kw_only=True, eq=False)
 class ASDAE(Neural):
-    """An autoencoder of feedback and features for each side. Their middle layers are the factors of the likes."""
+    """The factors of the likes are tied to the middle layers of two autoencoders of feedback and features."""
 
     dim: int = 64
     confidence: float = 8.0
+    l2: float = 30.0
+    tie: float = 50.0
     rebuilding: float = 0.1  # the weight of the autoencoders' errors
-    dropout: float = 0.5
-    decay: float = 0.3
-    epochs: int = 100
+    dropout: float = 0.3
+    epochs: int = 15
 
     cold_users = cold_items = True
-    search = ({"confidence": 8.0}, {"confidence": 30.0})
+    search = ({"confidence": 8.0, "l2": 30.0}, {"confidence": 3.0, "l2": 10.0}, {"confidence": 30.0, "l2": 30.0})
 
     def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        user, item = (_Autoencoder(side, self.dim, generator) for side in (data.users, data.items))
-        likes = data.users.likes[data.users.warm][:, data.items.warm]
-        descent = Descent([*user.parameters(), *item.parameters()], self.epochs, 0.01, self.decay)
-        for _ in range(self.epochs):
-            (u, user_error), (v, item_error) = (side.denoise(self.dropout, data.random) for side in (user, item))
-            descent.step(squared_error(likes, u, v, self.confidence) + self.rebuilding * (user_error + item_error))
-        return dot(*(side.encode(side.inputs, side.features).detach().numpy() for side in (user, item)))
+        sides, factors = (data.users, data.items), data.start(self.dim)
+        coders = [_Autoencoder(self, side, generator) for side in sides]
+        middles, penalty = [np.zeros_like(own) for own in factors], (self.l2 + self.tie) * np.eye(self.dim)
+        for n in [0, 1] * self.epochs:
+            other = factors[1 - n] * sides[1 - n].warm[:, None]
+            refit(factors[n], other, sides[n].likes, self.confidence, penalty, self.tie * middles[n])
+            middles[n] = coders[n].epoch(factors[n], data.random)
+        return dot(*(np.where(sides[n].warm[:, None], factors[n], middles[n]) for n in (0, 1)))
 
 
 class _Autoencoder(nn.Module):
     """Three hidden layers, each of which also reads the features."""
 
-    def __init__(self, side: Side, dim: int, generator: torch.Generator) -> None:
+    def __init__(self, model: ASDAE, side: Side, generator: torch.Generator) -> None:
         super().__init__()
-        self.inputs, self.features = unit_rows(side.likes), side.commonest_features(_FEATURES)
-        self.warm = self.inputs[side.warm], side.likes[side.warm], self.features[side.warm]
-        others, width = side.likes.shape[1], self.features.shape[1]
-        self.first, self.bias = normal(generator, 0.03, others, _HIDDEN), normal(generator, 0, _HIDDEN)
+        self.model, self.side = model, side
+        self.feedback, self.features = unit_rows(side.likes), side.commonest_features(_FEATURES)
+        others, width, dim = side.likes.shape[1], self.features.shape[1], model.dim
+        self.first, self.bias = normal(generator, 0.01, others, _HIDDEN), normal(generator, 0, _HIDDEN)
         self.middle, self.third = Linear(_HIDDEN, dim, generator, 0.3), Linear(dim, _HIDDEN, generator)
-        self.additional = nn.ParameterList(normal(generator, 0.003, width, size) for size in (_HIDDEN, dim, _HIDDEN))
-        self.to_feedback, self.to_features = (normal(generator, 0.01, size, _HIDDEN) for size in (others, width))
+        self.additional = nn.ParameterList(normal(generator, 0, width, size) for size in (_HIDDEN, dim, _HIDDEN))
+        self.to_feedback, self.to_features = (normal(generator, 0.001, size, _HIDDEN) for size in (others, width))
+        self.descent = Descent(self.parameters(), model.epochs * _BATCHES, 0.003)
 
     def encode(self, feedback: csr_array, features: csr_array) -> Tensor:
         hidden = sparse_product(feedback, self.first) + sparse_product(features, self.additional[0]) + self.bias
-        factors: Tensor = self.middle(hidden.tanh()) + sparse_product(features, self.additional[1])
-        return factors
+        middle: Tensor = self.middle(hidden.tanh()) + sparse_product(features, self.additional[1])
+        return middle
 
-    def denoise(self, dropout: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The factors of the rows with likes, from corrupted inputs, and the error in rebuilding both inputs."""
-        inputs, likes, features = self.warm
-        noisy = dropped(features, dropout, random)
-        has_feedback = random.random(likes.shape[0]) >= _WITHOUT_FEEDBACK
-        factors = self.encode(scaled(dropped(inputs, dropout, random), has_feedback), noisy)
-        hidden = (self.third(factors) + sparse_product(noisy, self.additional[2])).tanh()
-        return factors, squared_error(likes, hidden, self.to_feedback) + squared_error(
-            features, hidden, self.to_features
-        )
+    def epoch(self, factors: Floats, random: np.random.Generator) -> Floats:
+        """Learn from the rows with likes, and return every row's middle layer."""
+        model = self.model
+        for rows in np.array_split(random.permutation(np.flatnonzero(self.side.warm)), _BATCHES):
+            feedback, features = (dropped(own[rows], model.dropout, random) for own in (self.feedback, self.features))
+            middle = self.encode(scaled(feedback, random.random(len(rows)) >= _WITHOUT_FEEDBACK), features)
+            last = (self.third(middle) + sparse_product(features, self.additional[2])).tanh()
+            error = squared_error(self.side.likes[rows], last, self.to_feedback)
+            error += squared_error(self.features[rows], last, self.to_features)
+            self.descent.step(
+                model.rebuilding * error + model.tie * (torch.from_numpy(factors[rows]) - middle).square().sum()
+            )
+        return self.encode(self.feedback, self.features).detach().numpy()

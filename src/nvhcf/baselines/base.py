@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.baselines.scores import Scorer, same_for_all
@@ -47,10 +47,6 @@ class Side(NamedTuple):
     def commonest_features(self, count: int) -> csr_array:
         used = np.bincount(self.features[self.warm].indices, minlength=self.features.shape[1])
         return self.features[:, np.sort(np.argsort(-used, kind="stable")[:count])]
-
-    def ids_and_features(self) -> csr_array:
-        """A column for each id, then the features. A row without likes leaves its id out."""
-        return hstack([diags_array(self.warm.astype(np.float32)), self.features], "csr", np.float32)
 
 
 class Training(NamedTuple):

@@ -16,11 +16,11 @@ class BPR(Baseline):
     """Stochastic gradient ascent on log sigmoid(u.positive - u.negative), with one uniform negative for each like."""
 
     dim: int = 64
-    l2: float = 0.01
+    l2: float = 0.005
     rate: float = 0.1
-    epochs: int = 80
+    epochs: int = 120
 
-    search = ({"l2": 0.01}, {"l2": 0.003}, {"l2": 0.03})
+    search = ({"l2": 0.005}, {"l2": 0.002}, {"l2": 0.015})
 
     def learn(self, data: Training) -> Scorer:
         u, v = data.start(self.dim)

@@ -11,7 +11,7 @@ from nvhcf.baselines.scores import Scorer, dot
 from nvhcf.baselines.squares import refit
 
 _FEATURES = 2000  # W is dense and square
-_RIDGE = 1e-3
+_RIDGE = 0.1
 
 
 @dataclass(kw_only=True, eq=False)
@@ -21,7 +21,7 @@ class DCF(Baseline):
     dim: int = 64
     confidence: float = 8.0
     l2: float = 40.0
-    tie: float = 1.0
+    tie: float = 3.0
     dropout: float = 0.3
     epochs: int = 12
 
@@ -46,7 +46,7 @@ class _Tied:
         self.scatter = (self.x[side.warm].T @ self.x[side.warm]).toarray()
         expected = (kept**2 + model.tie) * self.scatter  # E[X~' X~] + tie X'X
         expected[np.diag_indices_from(expected)] += kept * (1 - kept) * self.scatter.diagonal() + _RIDGE
-        self.inverse = linalg.inv(expected, check_finite=False)
+        self.inverse = linalg.inv(expected.astype(np.float64), check_finite=False).astype(np.float32)
         self.scatter *= kept  # E[X~' X]
         self.p = np.zeros((model.dim, self.x.shape[1]), np.float32)
         self.pull = np.zeros_like(factors)  # tie X W P'
@@ -65,8 +65,9 @@ class _Tied:
         )
 
     def with_cold(self) -> Array:
-        """Without likes, only the tie to the features and l2 are left of a row's objective."""
-        return np.where(self.side.warm[:, None], self.u, self.pull @ linalg.inv(self._penalty()))
+        """A row without likes gets X W P', regressed onto the scale of the other rows' factors."""
+        warm, described = self.side.warm, np.column_stack([self.pull, np.ones(len(self.u))])
+        return np.where(warm[:, None], self.u, described @ linalg.lstsq(described[warm], self.u[warm], cond=1e-3)[0])
 
     def _penalty(self) -> Array:
         return self.model.tie * self.p @ self.p.T + self.model.l2 * np.eye(self.model.dim)

@@ -39,7 +39,10 @@ class Descent:
     """AdamW, at a rate that falls to nothing over the second half of `steps`. `decay` spares the biases."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], steps: int, rate: float, decay: float = 0) -> None:
-        groups = [{"params": [each], "weight_decay": decay * (each.ndim > 1)} for each in parameters if each.numel()]
+        used = [each for each in parameters if each.numel()]
+        groups = [
+            {"params": [each for each in used if each.ndim == n], "weight_decay": decay * (n > 1)} for n in (1, 2)
+        ]
         self._optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
         self._rates = iter(np.minimum(np.linspace(2, 0, steps, endpoint=False), 1).tolist())
 

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, diags_array, hstack
 
-from nvhcf.baselines.base import Baseline, Training, optional
+from nvhcf.baselines.base import Baseline, Side, Training, optional
 from nvhcf.baselines.scores import Scorer, dot
+from nvhcf.ranking.rows import kept, row_of_each_entry
+
+_FEATURES = 2000
 
 
 @dataclass(kw_only=True, eq=False)
@@ -39,14 +42,15 @@ class LightFM(Baseline):
 
     dim: int = 64
     l2: float = 1e-5
+    features: int = 4  # the heaviest of each row, as every step visits them all
     epochs: int = 5
 
     cold_users = cold_items = True
-    search = ({"l2": 1e-5}, {"l2": 1e-4})
+    search = ({"features": 4, "l2": 1e-5}, {"features": 4, "l2": 1e-4}, {"features": 8, "l2": 1e-5})
 
     def learn(self, data: Training) -> Scorer:
         warm = data.items.warm  # an item that nobody could have liked yet is no negative
-        users, items = (csr_matrix(side.ids_and_features()) for side in (data.users, data.items))
+        users, items = (self._columns(side) for side in (data.users, data.items))
         model = optional("lightfm").LightFM(
             self.dim, loss="warp", user_alpha=self.l2, item_alpha=self.l2, random_state=self.seed
         )
@@ -54,3 +58,11 @@ class LightFM(Baseline):
         model.fit(data.users.likes[:, warm], user_features=users, item_features=items[warm], epochs=self.epochs)
         (bias, v), u = model.get_item_representations(items), model.get_user_representations(users)[1]
         return dot(np.column_stack([u, np.ones(len(u))]), np.column_stack([v, bias]))
+
+    def _columns(self, side: Side) -> csr_matrix:
+        """One for each id, then the features. A row without likes leaves its id out."""
+        features = side.commonest_features(_FEATURES)
+        rows = row_of_each_entry(features)
+        place = np.lexsort((-features.data, rows)).argsort() - features.indptr[rows]
+        ids = diags_array(side.warm.astype(np.float32))
+        return csr_matrix(hstack([ids, kept(features, place < self.features)]))

@@ -12,9 +12,11 @@ from nvhcf.baselines.base import Training
 from nvhcf.baselines.learning import Descent, Linear, Neural, fast, frozen, pair_batches
 from nvhcf.baselines.products import pair_dots, rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
+from nvhcf.baselines.squares import refit
 from nvhcf.networks.layers import normal
 
 _TOWER = 64, 32, 16
+_SWEEPS, _CONFIDENCE, _L2 = 10, 8, 40
 
 
 @dataclass(kw_only=True, eq=False)
@@ -24,14 +26,15 @@ class NeuMF(Neural):
     dim: int = 64
     negatives: int = 4
     decay: float = 0.3
-    epochs: int = 15
+    epochs: int = 5
 
-    search = ({"decay": 0.3}, {"decay": 1.0})
+    search = ({"decay": 0.3, "epochs": 5}, {"decay": 1.0, "epochs": 10})
 
     def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        network = _Network(data.users.size, data.items.size, self.dim, generator)
+        network = _Network(*_pretrained(data, self.dim), generator)
         steps, batches = pair_batches(data, self.negatives, np.arange(data.items.size), self.epochs)
-        descent, liked = Descent(network.parameters(), steps, 0.01, self.decay), torch.eye(1, 1 + self.negatives)
+        descent = Descent(network.parameters(), steps, 0.003, self.decay)
+        liked = torch.eye(1, 1 + self.negatives)
         for users, items in batches:
             with fast():
                 logits = network.logits(network.tables(), users, items)
@@ -42,15 +45,25 @@ class NeuMF(Neural):
         )
 
 
+def _pretrained(data: Training, dim: int) -> list[Tensor]:
+    """Factors for the product branch, by weighted ALS, stretched from a range of 0 to 1 to that of logits."""
+    (u, v), penalty = data.start(dim), _L2 * np.eye(dim)
+    for _ in range(_SWEEPS):
+        refit(u, v, data.users.likes, _CONFIDENCE, penalty)
+        refit(v, u, data.items.likes, _CONFIDENCE, penalty)
+    return [torch.from_numpy(2 * factors) for factors in (u, v)]
+
+
 class _Network(nn.Module):
-    def __init__(self, n_users: int, n_items: int, dim: int, generator: torch.Generator) -> None:
+    def __init__(self, u: Tensor, v: Tensor, generator: torch.Generator) -> None:
         super().__init__()
-        self.gmf_user, self.gmf_item, self.mlp_user, self.mlp_item = (
-            normal(generator, 0.01, size, dim) for size in (n_users, n_items) * 2
-        )
+        dim = u.shape[1]
+        self.gmf_user, self.gmf_item = nn.Parameter(u), nn.Parameter(v)
+        self.mlp_user, self.mlp_item = normal(generator, 0.01, *u.shape), normal(generator, 0.01, *v.shape)
         self.from_user, self.from_item = (Linear(dim, _TOWER[0], generator) for _ in range(2))
         self.second, self.third = Linear(*_TOWER[:2], generator, 1.4), Linear(*_TOWER[1:], generator, 1.4)
         self.gmf_out, self.mlp_out = nn.Parameter(torch.ones(dim)), Linear(_TOWER[2], 1, generator)
+        self.mlp_out.bias.data -= 2.5  # most pairs are negatives
 
     def tables(self) -> list[Tensor]:
         """All that depends on a user or an item alone, which includes both halves of the tower's first layer."""

@@ -15,6 +15,7 @@ from nvhcf.baselines.scores import Scorer, by_pair
 from nvhcf.networks.layers import normal, sparse_product
 
 _HIDDEN = 64
+_FEATURES = 4000
 _WITHOUT_ID = 0.1  # the share of users and of items that each step treats as new
 _Pooled = tuple[Tensor, Tensor, Tensor]
 
@@ -25,7 +26,8 @@ class NFM(Neural):
 
     dim: int = 64
     negatives: int = 4
-    decay: float = 0.3
+    decay: float = 1.0
+    rate: float = 0.01
     epochs: int = 8
 
     cold_users = cold_items = True
@@ -44,7 +46,7 @@ class NFM(Neural):
             return score[..., 0]
 
         steps, batches = pair_batches(data, self.negatives, np.flatnonzero(data.items.warm), self.epochs)
-        descent = Descent(network.parameters(), steps, 0.01, self.decay)
+        descent = Descent(network.parameters(), steps, self.rate, self.decay)
         for users, items in batches:
             with fast():
                 both = scores(user.pooled(data.random), item.pooled(data.random), users, items)
@@ -59,13 +61,14 @@ class _Fields(nn.Module):
 
     def __init__(self, side: Side, dim: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.x, self.x_squared, self.warm = side.features, side.features.power(2), side.warm
+        self.x, self.warm = side.commonest_features(_FEATURES), side.warm
+        self.x_squared = self.x.power(2)
         self.ids, self.id_weights = normal(generator, 0.03, side.size, dim), normal(generator, 0, side.size, 1)
         self.features = normal(generator, 0.03, self.x.shape[1], dim)
         self.feature_weights = normal(generator, 0, self.x.shape[1], 1)
 
     def pooled(self, random: np.random.Generator | None = None) -> _Pooled:
-        """For each row the sum of its embeddings, ((sum e)^2 - sum e^2) / 2, and the linear term. New ids are left out."""
+        """Each row's sum of embeddings, ((sum e)^2 - sum e^2) / 2, and linear term. A new id is left out."""
         has_id = torch.from_numpy(self.warm & (random.random(len(self.warm)) >= _WITHOUT_ID) if random else self.warm)
         own, features = self.ids * has_id[:, None], sparse_product(self.x, self.features)
         within = own * features + (features.square() - sparse_product(self.x_squared, self.features.square())) / 2

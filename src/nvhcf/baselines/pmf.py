@@ -18,16 +18,16 @@ class PMF(Neural):
 
     dim: int = 64
     negatives: int = 4
-    l2: float = 8.0
+    l2: float = 4.0
     epochs: int = 20
 
-    search = ({"l2": 8.0}, {"l2": 3.0}, {"l2": 16.0})
+    search = ({"l2": 4.0}, {"l2": 1.5}, {"l2": 8.0})
 
     def train(self, data: Training, generator: torch.Generator) -> Scorer:
         u, v = (nn.Parameter(torch.from_numpy(factors)) for factors in data.start(self.dim))
         steps, batches = pair_batches(data, self.negatives, np.arange(data.items.size), self.epochs)
-        descent, target = Descent([u, v], steps, rate=0.01), torch.eye(1, 1 + self.negatives)
+        descent, target = Descent([u, v], steps, 0.01), torch.eye(1, 1 + self.negatives)
         for users, items in batches:
-            prior = self.l2 * len(users) / data.users.likes.nnz * (u.square().sum() + v.square().sum())
-            descent.step((pair_dots(u, v, users, items) - target).square().sum() + prior)
+            prior = self.l2 / data.users.likes.nnz * (u.square().sum() + v.square().sum())
+            descent.step((pair_dots(u, v, users, items) - target).square().sum(1).mean() + prior)
         return dot(u.detach().numpy(), v.detach().numpy())

@@ -26,11 +26,9 @@ def pair_dots(u: Tensor, v: Tensor, users: Ints, items: Ints) -> Tensor:
     return dots
 
 
-def squared_error(target: csr_array, u: Tensor, v: Tensor, confidence: float = 1) -> Tensor:
-    """Of `u @ v.T` over all cells, with the stored ones weighing `confidence`. The zeros cost one Gram matrix a side."""
-    stored = pair_dots(u, v, row_of_each_entry(target), target.indices[:, None])[:, 0]
-    everywhere = ((u.T @ u) * (v.T @ v)).sum()
-    return everywhere + (confidence * (torch.from_numpy(target.data) - stored).square() - stored.square()).sum()
+def squared_error(target: csr_array, u: Tensor, v: Tensor) -> Tensor:
+    """|target - u v'|^2, less the constant |target|^2. The zeros cost only a Gram matrix for each side."""
+    return ((u.T @ u) * (v.T @ v)).sum() - 2 * (u * sparse_product(target, v)).sum()
 
 
 def multinomial(target: csr_array, logits: Tensor) -> Tensor:

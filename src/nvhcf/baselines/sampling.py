@@ -13,7 +13,7 @@ _TRIES = 8  # a user may have liked nearly everything
 
 
 def epochs_of_pairs(data: Training, negatives: int, candidates: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Without end: the user of every like, shuffled, and a row of its item followed by `candidates` that are not liked."""
+    """Without end: the users of all likes, shuffled, and for each the liked item and then unliked `candidates`."""
     likes = data.users.likes
     users = row_of_each_entry(likes)
     while True:

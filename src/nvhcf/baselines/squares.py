@@ -12,7 +12,7 @@ _STEPS = 3  # of conjugate gradients, from the last sweep's answer
 def refit(
     own: Floats, other: Floats, likes: csr_array, confidence: float, penalty: Array, pull: Array | float = 0
 ) -> None:
-    """Move each row u of `own` to the minimum of sum c (r - u.v)^2 + u' penalty u - 2 u.pull, where a zero has c = 1."""
+    """For each row u of `own`, lower sum c (r - u.v)^2 + u' penalty u - 2 u.pull. A zero has confidence c = 1."""
     gram = (other.T @ other + penalty).astype(np.float32)
     residual = (confidence * (likes @ other) + pull).astype(np.float32)
 

@@ -46,7 +46,7 @@ class VAECF(Neural):
 
 
 class VAE(nn.Module):
-    """Sparse rows in, a multinomial over the columns of `targets` out, and a tanh layer on either side of the latent."""
+    """Sparse rows in, a multinomial over the columns of `targets` out, and a tanh layer on each side of the latent."""
 
     def __init__(self, inputs: int, hidden: int, dim: int, targets: csr_array, generator: torch.Generator) -> None:
         super().__init__()
