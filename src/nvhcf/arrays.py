@@ -1,5 +1,6 @@
 """Names for the array types that the layers hand to each other."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,3 +10,12 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def within(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}

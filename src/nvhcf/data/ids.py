@@ -6,7 +6,7 @@ any other difference makes another id, so `"007"` is not `"7"`.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -33,6 +33,7 @@ class IdMap:
     def __init__(self, series: pl.Series) -> None:
         self._series = series
         self._positions: dict[Any, int] | None = None
+        self._sorted = series.clear()  # the keys of the first rows, which are searched and not in `_positions`
         self._values: NDArray[Any] | None = None
 
     def __len__(self) -> int:
@@ -82,20 +83,30 @@ class IdMap:
 
     def _index(self) -> dict[Any, int]:
         if self._positions is None:
-            self._positions = dict(zip(_keys(self._series).to_list(), range(len(self)), strict=True))
+            keys = _keys(self._series)
+            count = 0 if len(keys) < _MANY else (keys[1:] < keys[:-1]).append(pl.Series([True])).arg_true()[0] + 1
+            self._sorted = keys[:count].rechunk()
+            self._positions = dict(zip(keys[count:].to_list(), range(count, len(keys)), strict=True))
         return self._positions
 
-    def _find(self, ids: Iterable[int | str | None]) -> Indices:
+    def _find(self, ids: Sequence[int | str | None]) -> Indices:
         position = self._index().get
         whole = str if self._series.dtype == pl.String else int
 
-        def respelt(id_: int | str | None) -> int:
+        def respelt(id_: int | str | None) -> int | str | None:
             if isinstance(id_, str):
                 match = _match_whole(id_)
-                return position(whole(match[1]) if match else unicodedata.normalize("NFC", id_), -1)
-            return -1 if id_ is None else position(whole(id_), -1)
+                return whole(match[1]) if match else unicodedata.normalize("NFC", id_) if whole is str else None
+            return None if id_ is None else whole(id_)
 
-        return np.array([respelt(id_) if (row := position(id_)) is None else row for id_ in ids], dtype=np.int32)
+        rows = np.array(
+            [position(respelt(id_), -1) if (row := position(id_)) is None else row for id_ in ids], np.int32
+        )
+        if len(self._sorted):
+            keys = pl.Series([respelt(id_) for id_ in ids], dtype=self._sorted.dtype, strict=False)
+            places = self._sorted.search_sorted(keys).to_numpy().clip(max=len(self._sorted) - 1)
+            rows = np.where(self._sorted[places].eq_missing(keys), places.astype(np.int32), rows)
+        return rows
 
 
 def as_ids(values: Any) -> pl.Series:

@@ -86,7 +86,7 @@ class _Shelves:
     def draw(self, rng: np.random.Generator, level: Indices, near: Indices, count: int = 1) -> Array:
         """`count` items from the branch at each `level` that holds each item in `near`. Level 0 is the whole shop."""
         points = self._start[level, near, None] + rng.random((len(near), count)) * self._width[level, near, None]
-        return self._order.take(np.searchsorted(self._edges[1:-1], points, "right"))
+        return np.asarray(self._order[np.searchsorted(self._edges[1:-1], points, "right")])
 
 
 class _Visits(NamedTuple):

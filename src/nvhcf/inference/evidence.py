@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
 from nvhcf.compiled import kernel
 from nvhcf.data.feedback import Feedback
 from nvhcf.ranking.rows import Rows, TwoWay, grown, kept, with_values
@@ -14,6 +14,7 @@ from nvhcf.ranking.rows import Rows, TwoWay, grown, kept, with_values
 LATELY = 0.1  # the newest share of all likes, from which trends are read
 _DEGREE_DAMPING = -0.5
 _AGE_OFFSET, _AGE_DAMPING = 2.0, -1.5
+_MATRICES, _WEIGHTS = ("likes", "user_features", "item_features"), ("user_weight", "item_weight")
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,22 @@ class Evidence:
         # Sharing a rare item says more about two users than sharing a bestseller, and likewise for two items.
         self.user_weight = self._damping(0, self.likes.rows.lengths())
         self.item_weight = self._damping(1, np.bincount(likes.matrix.indices, minlength=self.n_items))
+
+    @classmethod
+    def restored(cls, stored: Arrays) -> Self:
+        """From what `stored` gave, with nothing computed or copied."""
+        evidence = object.__new__(cls)
+        evidence.at_fit = AtFit(**within("at_fit", stored))
+        evidence.recent = Rows.restored(within("recent", stored)) if evidence.at_fit.timed[0] else None
+        vars(evidence).update({name: TwoWay.restored(within(name, stored)) for name in _MATRICES})
+        vars(evidence).update({name: stored[name] for name in _WEIGHTS})
+        return evidence
+
+    def stored(self) -> Arrays:
+        arrays = under("at_fit", vars(self.at_fit)) | {name: getattr(self, name) for name in _WEIGHTS}
+        for name in _MATRICES if self.recent is None else (*_MATRICES, "recent"):
+            arrays |= under(name, getattr(self, name).stored())
+        return arrays
 
     @property
     def n_users(self) -> int:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
 from nvhcf.inference.gates import YOUTH, Gates, exposure_discount, item_knots, user_knots
-from nvhcf.inference.scorer import Arrays, Embeddings, Scorer, Scores, under, within
+from nvhcf.inference.scorer import Embeddings, Scorer, Scores
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.inference.spread import spread_along
 from nvhcf.ranking.dot import DotScores, ItemVectors
@@ -48,8 +48,8 @@ class HybridScorer(Scorer[HybridProfiles]):
         super().__init__(settings, evidence, arrays, workers)
         self.gates = Gates(**within("gates", arrays))
         self.tables = within("tables", arrays)
-        self.links = {name: Rows(**within(f"links.{name}", arrays)) for name in _LINKS}
-        self.graphs = {name: TwoWay(Rows(**within(f"graphs.{name}", arrays)), evidence.n_items) for name in GRAPHS}
+        self.links = {name: Rows.restored(within(f"links.{name}", arrays)) for name in _LINKS}
+        self.graphs = {name: TwoWay.restored(within(f"graphs.{name}", arrays)) for name in GRAPHS}
 
     @classmethod
     def untouched(
@@ -63,8 +63,10 @@ class HybridScorer(Scorer[HybridProfiles]):
         for side in ("user", "item"):
             arrays[f"tables.{side}_vector"] = np.zeros((0, width), np.float32)
             arrays[f"tables.{side}_scale"] = np.zeros((0, settings.dim), np.float16)
-        for name in [f"links.{name}" for name in _LINKS] + [f"graphs.{name}" for name in GRAPHS]:
-            arrays |= under(name, Rows.empty().arrays())
+        for name in _LINKS:
+            arrays |= under(f"links.{name}", Rows.empty().stored())
+        for name in GRAPHS:
+            arrays |= under(f"graphs.{name}", TwoWay(Rows.empty(), 0, Rows.empty()).stored())
         scorer = cls(settings, evidence, arrays, workers)
         scorer._grow()
         return scorer
@@ -190,9 +192,9 @@ class HybridScorer(Scorer[HybridProfiles]):
     def arrays(self) -> Arrays:
         arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)
         for name, links in self.links.items():
-            arrays |= under(f"links.{name}", links.arrays())
+            arrays |= under(f"links.{name}", links.stored())
         for name, graph in self.graphs.items():
-            arrays |= under(f"graphs.{name}", graph.rows.arrays())
+            arrays |= under(f"graphs.{name}", graph.stored())
         return arrays
 
     def _follow_exposure(self, known_items: int) -> None:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
-from nvhcf.inference.scorer import Arrays, Embeddings, Scorer, Scores, under, within
+from nvhcf.inference.scorer import Embeddings, Scorer, Scores
 from nvhcf.inference.spread import dot_variance
 from nvhcf.ranking.dot import DotScores, ItemVectors
 from nvhcf.ranking.montecarlo import Draws, MonteCarloScores

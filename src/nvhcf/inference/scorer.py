@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, within
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
 from nvhcf.ranking.dot import DotScores
@@ -16,7 +16,6 @@ from nvhcf.settings import Settings
 from nvhcf.workers import Workers
 
 Profiles = TypeVar("Profiles")
-Arrays = dict[str, Array]
 
 # The weights, of either side's networks, that have a row for each feature column.
 OF_FEATURES = ("prior.skip", "prior.first", "posterior.from_features")
@@ -105,11 +104,3 @@ class Scorer(ABC, Generic[Profiles]):
 
     def to_scores(self, logits: Floats) -> Floats:
         return logits
-
-
-def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def within(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
-    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}

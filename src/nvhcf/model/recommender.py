@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -18,7 +19,7 @@ from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NotFittedError
 from nvhcf.inference.evidence import Likes
 from nvhcf.inference.scorer import Embeddings
-from nvhcf.model.archive import read_archive, write_archive
+from nvhcf.model.archive import read_archive
 from nvhcf.model.audience import Audience
 from nvhcf.model.explaining import explain
 from nvhcf.model.extending import extended
@@ -26,7 +27,7 @@ from nvhcf.model.lookups import audiences, similar, stored_events
 from nvhcf.model.query import Conditions, Options, Query
 from nvhcf.model.request import Columns, Request, predict
 from nvhcf.model.state import News, State, evidence_in
-from nvhcf.model.storage import packed, unpacked
+from nvhcf.model.storage import packed, save, unpacked
 from nvhcf.model.vocabulary import former_columns
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
@@ -95,7 +96,7 @@ class NVHCF:
         from nvhcf.model.progress import progress_bar
         from nvhcf.training.continuing import continue_scorer
 
-        with self._lock:
+        with self._turn():
             if self._fitted is None and interactions is not None and epochs is None:
                 return self.fit(interactions, user_features, item_features)
             old = self._state
@@ -133,7 +134,7 @@ class NVHCF:
                 diversity, explore, seed, and details, which adds score_std and the source of each list.
         """
         query = Query.of(k=k, **options)
-        with self._lock:
+        with self._turn():
             state = self._state
             request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
             parts = [request.lists(part) for part in request.parts()]
@@ -152,36 +153,36 @@ class NVHCF:
     ) -> Iterator[pl.DataFrame]:
         """`recommend` in bounded memory, as polars frames of whole lists."""
         query = Query.of(k=k, **options)
-        with self._lock:
+        with self._turn():
             state = self._state
             request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
 
         def batch(part: slice) -> pl.DataFrame:
-            with self._lock:
+            with self._turn():
                 return pl.DataFrame(request.lists(part))
 
         return map(batch, request.parts())
 
     def predict(self, pairs: Table) -> Any:
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
-        with self._lock:
+        with self._turn():
             return self._frame(predict(self._state, pairs))
 
     def similar_items(self, items: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
         """item_id, similar_id, rank and score: the cosine of the two embeddings. None is every item."""
-        with self._lock:
+        with self._turn():
             return self._frame(similar(self._state, "item", items, Query.of(k=k, where=where)))
 
     def similar_users(self, users: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
         """user_id, similar_id, rank and score. `where` speaks of user columns."""
-        with self._lock:
+        with self._turn():
             return self._frame(similar(self._state, "user", users, Query.of(k=k, where=where)))
 
     def recommend_users(self, items: Any, k: int = 10, *, where: Conditions = None, filter_seen: bool = True) -> Any:
         """item_id, user_id, rank and score: who scores each item highest. `where` speaks of user columns."""
         if not isinstance(filter_seen, bool):
             raise InputError(f"recommend_users takes True or False for filter_seen, not {filter_seen!r}.")
-        with self._lock:
+        with self._turn():
             return self._frame(audiences(self._state, items, Query.of(k=k, where=where, filter_seen=filter_seen)))
 
     def explain(self, user: Any, item: Any, *, history: Table = None, user_features: Table = None) -> Any:
@@ -189,7 +190,7 @@ class NVHCF:
 
         The largest effect comes first, and what speaks against the item, with a negative effect, last.
         """
-        with self._lock:
+        with self._turn():
             audience = Audience(self._state, [None] if user is None else user, history, user_features)
             return self._frame(explain(self._state, audience, item))
 
@@ -203,7 +204,7 @@ class NVHCF:
 
     def events(self, users: Any = None) -> pl.DataFrame:
         """The stored events: user_id, item_id, weight (1 is an ordinary like), timestamp and event."""
-        with self._lock:
+        with self._turn():
             return stored_events(self._state, users)
 
     def update(self, interactions: Table = None, user_features: Table = None, item_features: Table = None) -> Self:
@@ -211,13 +212,13 @@ class NVHCF:
 
         A column that a table lacks keeps its stored values. If any table is refused, nothing changes.
         """
-        with self._lock:
+        with self._turn():
             self._state.update(*self._read(interactions, user_features, item_features))
         return self
 
     def remove(self, users: Any = None, items: Any = None) -> Self:
         """Forget these ids with their events, features and vectors. It copies the model's tables, so remove in bulk."""
-        with self._lock:
+        with self._turn():
             state = self._state
             of_users = state.users.find([] if users is None else users, "users")
             state.remove(of_users, state.items.find([] if items is None else items, "items"))
@@ -225,13 +226,19 @@ class NVHCF:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file with all that serving needs. An earlier file is replaced only once the new one is whole."""
-        with self._lock:
-            write_archive(Path(path), packed(self._state))
+        with self._turn():
+            save(self._state, Path(path))
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, threads: int | None = None) -> Self:
-        model = cls(threads=threads)
-        model._fitted = unpacked(read_archive(Path(path)), model._workers)
+    def load(cls, path: str | PathLike[str], *, threads: int | None = None, mapped: bool | None = None) -> Self:
+        """Read a file that `save` wrote.
+
+        Args:
+            mapped: Map the file into memory, or else copy it there. By default a file of 256 MB or more is mapped.
+                A mapped file may be replaced or deleted, but must not be overwritten in place.
+        """
+        model, (arrays, origin) = cls(threads=threads), read_archive(Path(path), mapped)
+        model._fitted = unpacked(arrays, model._workers, origin)
         model.settings = model._fitted.settings
         return model
 
@@ -245,12 +252,12 @@ class NVHCF:
 
     @property
     def user_table(self) -> pl.DataFrame:
-        with self._lock:
+        with self._turn():
             return self._state.users.table()
 
     @property
     def item_table(self) -> pl.DataFrame:
-        with self._lock:
+        with self._turn():
             return self._state.items.table()
 
     @property
@@ -262,7 +269,7 @@ class NVHCF:
     def frame_kind(self, kind: FrameKind) -> None:
         if kind not in get_args(FrameKind):
             raise InputError(f"frame_kind is one of {listed(get_args(FrameKind))}, not {kind!r}.")
-        with self._lock:
+        with self._turn():
             self._state.schema = replace(self._state.schema, frame_kind=kind)
 
     @property
@@ -281,7 +288,7 @@ class NVHCF:
 
     def __getstate__(self) -> dict[str, Any]:
         """For `copy.deepcopy` and process pools."""
-        with self._lock:
+        with self._turn():
             arrays = self._fitted and {name: array.copy() for name, array in packed(self._fitted).items()}
         return {
             "settings": self.settings,
@@ -300,6 +307,16 @@ class NVHCF:
             raise NotFittedError("This model is not trained yet. Call fit(...), or NVHCF.load(path).")
         return self._fitted
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """One call at a time, and no answer from a mapped file that was overwritten before it or during it."""
+        with self._lock:
+            if origin := self._fitted and self._fitted.origin:
+                origin.check()
+            yield
+            if origin:
+                origin.check()
+
     def _frame(self, columns: Columns) -> Any:
         return to_frame(columns, self._state.schema.frame_kind)
 
@@ -312,6 +329,6 @@ class NVHCF:
         )
 
     def _embeddings(self, side: Side, ids: Any) -> Embeddings:
-        with self._lock:
+        with self._turn():
             rows = self._state.members(side).require(ids)
             return Embeddings(*(table[rows].astype("float32") for table in self._state.scorer.embeddings(side)))

@@ -37,18 +37,13 @@ class RepeatRates:
 
     counts: Array
 
-    @classmethod
-    def of(cls, purchases: Purchases, n_items: int) -> Self:
-        rates = cls(np.zeros((0, 2), np.int64))
-        rates.add(purchases, n_items)
-        return rates
-
     def grow(self, n_items: int) -> None:
         self.counts = grown(self.counts, n_items)
 
     def add(self, purchases: Purchases, n_items: int, sign: int = 1) -> None:
         self.grow(n_items)
-        np.add.at(self.counts, purchases.item, sign * np.column_stack([purchases.times, purchases.times - 1]))
+        np.add.at(self.counts[:, 0], purchases.item, sign * purchases.times)
+        np.add.at(self.counts[:, 1], purchases.item, sign * (purchases.times - 1))
 
     @property
     def overall(self) -> float:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nvhcf.arrays import Array, Flags, Ints
+from nvhcf.compiled import kernel
 from nvhcf.data.columns import Side
 from nvhcf.data.dataset import Dataset
 from nvhcf.data.events import EventLog, Events
@@ -16,6 +17,7 @@ from nvhcf.data.schema import FeatureRows, Schema
 from nvhcf.errors import InputError
 from nvhcf.inference.evidence import AtFit, Evidence, Likes
 from nvhcf.inference.scorer import Scorer
+from nvhcf.model.archive import Origin
 from nvhcf.model.members import Members, balanced
 from nvhcf.model.repeats import Purchases, RepeatRates
 from nvhcf.model.vocabulary import without_terms
@@ -25,6 +27,7 @@ from nvhcf.training.record import TrainingRecord
 
 EVENT = np.dtype([("weight", np.float32), ("time", np.float64), ("kind", np.int16)])
 News = tuple[EventLog | None, FeatureRows | None, FeatureRows | None]  # events, user rows and item rows
+_USERS_A_BLOCK = 2048
 _NOBODY = np.zeros(0, np.int32)
 NO_EVENTS = Events(_NOBODY, _NOBODY, np.zeros(0, np.float32), np.zeros(0), np.zeros(0, np.int16))
 
@@ -41,6 +44,7 @@ class State:
     clock: float  # the time of the newest event, NaN if none has one
     report: DataReport
     training: TrainingRecord
+    origin: Origin | None = None
     removals: int = 0  # each one numbers the rows anew
 
     @classmethod
@@ -64,12 +68,18 @@ class State:
 
     @cached_property
     def repeat_rates(self) -> RepeatRates:
-        return RepeatRates.of(self.purchases(events_in(*self.events.select())), len(self.items.ids))
+        rates = RepeatRates(np.zeros((len(self.items.ids), 2), np.int64))
+        for start in range(0, len(self.events), _USERS_A_BLOCK):
+            events = events_in(*self.events.select(slice(start, start + _USERS_A_BLOCK)))
+            rates.add(self.purchases(events), len(self.items.ids))
+        return rates
 
     @cached_property
     def kinds(self) -> set[int]:
         """The event types that occur."""
-        return set(np.unique(self.events.value["kind"]).tolist())
+        occurs = np.zeros(len(self.schema.event_types) + 1, np.bool_)
+        occurs[self.events.value["kind"]] = True
+        return {kind for kind in range(-1, len(occurs) - 1) if occurs[kind]}
 
     def purchases(self, events: Events) -> Purchases:
         return Purchases.among(events, self.schema.rules.decisive)
@@ -118,7 +128,8 @@ class State:
         self.items = self.items if stay_items.all() else self.items.only(stay_items)
         self.events, self.seen = self.events.only(stay_users, stay_items), self.seen.only(stay_users, stay_items)
         self.clock = newest(self.events.value["time"])
-        vars(self).pop("repeat_rates", None)
+        for cached in ("repeat_rates", "kinds"):
+            vars(self).pop(cached, None)
         evidence.keep(stay_users, stay_items)
         self.scorer.keep(stay_users, stay_items)
         if len(fans):  # their later likes are now the more recent ones
@@ -186,15 +197,25 @@ def _marked(rows: Ints, count: int) -> Flags:
 
 
 def seen_in(feedback: Feedback) -> Rows:
-    return Rows(feedback.indptr, feedback.item, np.ones(len(feedback.item), np.float32))
+    return Rows(feedback.indptr, feedback.item, np.ones(len(feedback.item), np.bool_))
 
 
 def by_user(events: Events, n_users: int) -> Rows:
-    order = np.argsort(events.user, kind="stable")
-    values = np.empty(len(events), EVENT)
-    for name in EVENT.names or ():
-        values[name] = getattr(events, name)[order]
-    return Rows(indptr_of(np.bincount(events.user, minlength=n_users)), events.item[order], values)
+    indptr = indptr_of(np.bincount(events.user, minlength=n_users))
+    items, values = np.empty(len(events), np.int32), np.empty(len(events), EVENT)
+    _deal(indptr[:-1].copy(), events.user, events.item, events.weight, events.time, events.kind, items, values)
+    return Rows(indptr, items, values)
+
+
+@kernel
+def _deal(
+    free: Ints, user: Ints, item: Ints, weight: Array, time: Array, kind: Ints, items: Ints, values: Array
+) -> None:
+    for event in range(len(user)):
+        at = free[user[event]]
+        free[user[event]] += 1
+        items[at], own = item[event], values[at]
+        own["weight"], own["time"], own["kind"] = weight[event], time[event], kind[event]
 
 
 def events_in(indptr: Ints, index: Array, value: Array) -> Events:

@@ -39,7 +39,8 @@ class ItemVectors:
         self.vectors, self.sketches = vectors, grown(self.sketches, -(-len(vectors) // RUN))
         sketches = _sketch(vectors[changed], self.axes)
         if not self.steps.all() or (np.abs(sketches) > 127 * self.steps).any():
-            changed, sketches = np.arange(len(vectors)), _sketch(vectors, self.axes)
+            if len(changed) < len(vectors):
+                changed, sketches = np.arange(len(vectors)), _sketch(vectors, self.axes)
             self.steps = np.maximum(np.abs(sketches).max(axis=0) / _LARGEST, np.float32(1e-6))
         self.sketches[changed // RUN, :, changed % RUN] = np.rint(sketches / self.steps)
 

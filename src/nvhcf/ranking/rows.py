@@ -1,12 +1,14 @@
 """Sparse matrices and arrays in which a change costs what it touches."""
 
+from collections.abc import Mapping
 from copy import copy
+from math import prod
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints, under, within
 from nvhcf.compiled import kernel
 
 Parts = tuple[Array, Array, Array, Array]  # start, stop, index, value: how compiled loops see `Rows`
@@ -16,13 +18,15 @@ def grown(array: Array, length: int) -> Array:
     """`array` with zero rows added up to `length`. Room is reserved behind it, so that growing is cheap on average."""
     if length <= len(array):
         return array
-    room = array.base
-    is_prefix = isinstance(room, np.ndarray) and room.strides == array.strides and room.ctypes.data == array.ctypes.data
-    if not (isinstance(room, np.ndarray) and is_prefix and len(room) >= length):
-        room = np.zeros((length + length // 4 + 16, *array.shape[1:]), array.dtype)
-        room[: len(array)] = array
-    room[len(array) : length] = 0
-    return room[:length]
+    room, size = array.base, length * prod(array.shape[1:]) * array.itemsize
+    is_room = isinstance(room, np.ndarray) and room.dtype == np.uint8 and room.ctypes.data == array.ctypes.data
+    if isinstance(room, np.ndarray) and is_room and array.flags.c_contiguous and len(room) >= size:
+        longer = room[:size].view(array.dtype).reshape(length, *array.shape[1:])
+        longer[len(array) :] = 0
+    else:
+        longer = np.zeros(size + size // 4 + 256, np.uint8)[:size].view(array.dtype).reshape(length, *array.shape[1:])
+        longer[: len(array)] = array
+    return longer
 
 
 def indptr_of(lengths: Array) -> Ints:
@@ -72,7 +76,16 @@ class Rows:
         self.start, self.stop = indptr[:-1].astype(np.int64), indptr[1:].astype(np.int64)
         self.index: Array = index.astype(np.int32, copy=False)
         self.value = value
-        self._dead = 0
+        self._dead = 0  # entries of the pool that belong to no row
+        self._limit: Array | None = None  # how far each row that `amend` has moved may grow where it is
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Array]) -> Self:
+        """From what `stored` gave, with no copy."""
+        rows = cls(np.zeros(1, np.int64), stored["index"], stored["value"])
+        rows.start, rows.stop = stored["start"], stored["stop"]
+        rows._dead = len(rows.index) - int(rows.stop.sum() - rows.start.sum())
+        return rows
 
     @classmethod
     def of(cls, matrix: csr_array) -> Self:
@@ -94,14 +107,15 @@ class Rows:
 
     def select(self, rows: Ints | slice = slice(None)) -> tuple[Ints, Ints, Array]:
         """The CSR arrays of some rows."""
-        lengths = self.lengths(rows)
-        indptr = indptr_of(lengths)
-        entries = (self.start[rows] - indptr[:-1]).repeat(lengths) + np.arange(indptr[-1])
-        return indptr, self.index[entries], self.value[entries]
+        start, indptr = self.start[rows], indptr_of(self.lengths(rows))
+        return indptr, gathered(self.index, start, indptr), gathered(self.value, start, indptr)
 
     def arrays(self) -> dict[str, Array]:
         """The constructor's arguments."""
         return dict(zip(("indptr", "index", "value"), self.select(), strict=True))
+
+    def stored(self) -> dict[str, Array]:
+        return dict(zip(("start", "stop", "index", "value"), self.parts, strict=True))
 
     def matrix(self, rows: Ints | slice, width: int) -> csr_array:
         indptr, index, value = self.select(rows)
@@ -110,16 +124,28 @@ class Rows:
 
     def grow(self, rows: int) -> None:
         self.start, self.stop = grown(self.start, rows), grown(self.stop, rows)
+        self._limit = None if self._limit is None else grown(self._limit, rows)
 
     def assign(self, rows: Ints, indptr: Ints, index: Ints, value: Array) -> None:
-        end = len(self.index)
         self._dead += int(self.lengths(rows).sum())
-        self.index, self.value = grown(self.index, end + len(index)), grown(self.value, end + len(index))
+        end = self._extend(len(index))
         self.index[end:], self.value[end:] = index, value
         self.start[rows], self.stop[rows] = indptr[:-1] + np.int64(end), indptr[1:] + np.int64(end)
-        if self._dead > len(self.index) // 2 + len(self):
-            indptr, self.index, self.value = self.select()
-            self.start[:], self.stop[:], self._dead = indptr[:-1], indptr[1:], 0
+        if self._limit is not None:
+            self._limit[rows] = 0
+        self._tidy()
+
+    def amend(self, rows: Ints, indptr: Ints, index: Ints, value: Floats) -> None:
+        """Set these entries of sorted rows, where 0 removes one. A row gets slack, so adding to its end is cheap."""
+        self._limit = np.zeros(len(self), np.int64) if self._limit is None else self._limit
+        before, most = self.lengths(rows), self.lengths(rows) + np.diff(indptr)
+        is_cramped = self.start[rows] + most > self._limit[rows]
+        places = indptr_of((most + most // 8)[is_cramped])
+        end, target = self._extend(int(places[-1])), self.start[rows]
+        target[is_cramped], self._limit[rows[is_cramped]] = end + places[:-1], end + places[1:]
+        _merge(*self.parts, rows, target, indptr, index, value)
+        self._dead += int(places[-1] + before.sum() - self.lengths(rows).sum())
+        self._tidy()
 
     def put(self, rows: Ints, matrix: csr_array) -> None:
         self.assign(rows, matrix.indptr, matrix.indices, matrix.data)
@@ -132,6 +158,49 @@ class Rows:
     def column(self, column: int) -> Floats:
         """Each row's value there. The rows must be sorted."""
         return _column(*self.parts, column)
+
+    def _extend(self, entries: int) -> int:
+        """Returns where the new entries of the pool begin."""
+        end = len(self.index)
+        self.index, self.value = grown(self.index, end + entries), grown(self.value, end + entries)
+        return end
+
+    def _tidy(self) -> None:
+        if self._dead > len(self.index) // 2 + len(self):
+            indptr, self.index, self.value = self.select()
+            self.start[:], self.stop[:], self._dead, self._limit = indptr[:-1], indptr[1:], 0, None
+
+
+@kernel
+def gathered(pool: Array, start: Ints, indptr: Ints) -> Array:
+    """The runs that begin at `start`, one after the other."""
+    runs = np.empty(indptr[-1], pool.dtype)
+    for row in range(len(start)):
+        for n in range(indptr[row + 1] - indptr[row]):
+            runs[np.uint64(indptr[row] + n)] = pool[np.uint64(start[row] + n)]
+    return runs
+
+
+@kernel
+def _merge(
+    start: Ints, stop: Ints, index: Ints, value: Floats, rows: Ints, target: Ints, indptr: Ints, new: Ints, to: Floats
+) -> None:
+    """Each row comes to begin at its `target`. One that stays is rewritten only from its first change on."""
+    for n, row in enumerate(rows):
+        first = start[row]
+        if target[n] == first:
+            first += np.searchsorted(index[first : stop[row]], new[indptr[n]])
+        old, was = index[first : stop[row]].copy(), value[first : stop[row]].copy()
+        at, end = 0, target[n] + first - start[row]
+        for change in range(indptr[n], indptr[n + 1] + 1):
+            is_real = change < indptr[n + 1]  # the last turn copies the rest
+            while at < len(old) and (not is_real or old[at] < new[change]):
+                index[end], value[end], at, end = old[at], was[at], at + 1, end + 1
+            if is_real:
+                at += at < len(old) and old[at] == new[change]
+                index[end], value[end] = new[change], to[change]
+                end += to[change] != 0
+        start[row], stop[row] = target[n], end
 
 
 @kernel
@@ -159,9 +228,16 @@ def _column(start: Ints, stop: Ints, index: Ints, value: Floats, column: int) ->
 class TwoWay:
     """A matrix that can be read by row and by column, each with sorted indices."""
 
-    def __init__(self, rows: Rows, width: int) -> None:
-        self.rows, self.width = rows, width
-        self._columns: Rows | None = None
+    def __init__(self, rows: Rows, width: int, columns: Rows | None = None) -> None:
+        self.rows, self.width, self._columns = rows, width, columns
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Array]) -> Self:
+        rows, columns = Rows.restored(within("rows", stored)), Rows.restored(within("columns", stored))
+        return cls(rows, len(columns), columns)
+
+    def stored(self) -> dict[str, Array]:
+        return under("rows", self.rows.stored()) | under("columns", self.columns.stored())
 
     @classmethod
     def of(cls, matrix: csr_array) -> Self:
@@ -184,9 +260,8 @@ class TwoWay:
 
     def only(self, rows: Flags, columns: Flags | None = None) -> Self:
         columns = np.ones(self.width, np.bool_) if columns is None else columns
-        rest = type(self)(self.rows.only(rows, columns), int(columns.sum()))
-        rest._columns = None if self._columns is None else self._columns.only(columns, rows)
-        return rest
+        transposed = None if self._columns is None else self._columns.only(columns, rows)
+        return type(self)(self.rows.only(rows, columns), int(columns.sum()), transposed)
 
     def put_rows(self, rows: Ints, matrix: csr_array) -> None:
         """Replace the sorted, distinct `rows`."""
@@ -204,14 +279,12 @@ def _mirror(own: Rows, other: Rows, rows: Ints, matrix: csr_array) -> None:
     if not len(own.index) and len(rows) == len(own):  # the first filling
         other.put(np.arange(len(other)), matrix.T.tocsr())
         return
-    change = abs(own.matrix(rows, len(other)) - matrix)
-    touched = np.unique(change.indices[change.data != 0])
-    if not len(touched):
-        return
-    old = other.matrix(touched, len(own))
-    new = matrix[:, touched].T.tocsr()
-    new = csr_array((new.data, rows[new.indices], new.indptr), shape=old.shape)
-    other.put(touched, kept(old, ~np.isin(old.indices, rows)) + new)
+    row, column = (own.matrix(rows, len(other)) != matrix).nonzero()
+    if len(row):
+        order = np.lexsort((row, column))
+        row, column = row[order], column[order]
+        touched, counts = np.unique(column, return_counts=True)
+        other.amend(touched, indptr_of(counts), rows[row].astype(np.int32), matrix[row, column])
 
 
 def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:

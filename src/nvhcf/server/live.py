@@ -1,6 +1,5 @@
 """The model being served and its journal, kept in step."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Iterable, Sequence
@@ -41,14 +40,13 @@ class Served:
 
     @classmethod
     def load(cls, path: Path, threads: int) -> Self:
-        model = NVHCF.load(path, threads=threads)
+        model = NVHCF.load(path, threads=threads, mapped=False)  # people do `cp` a new file over the served one
         model.frame_kind = "polars"
-        with path.open("rb") as file:
-            version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
         # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
         model.recommend(model.user_ids.head(1), details=True)
         model.recommend("\0", history=model.item_ids.head(1), details=True)
-        return cls(model, version)
+        assert model._state.origin
+        return cls(model, model._state.origin.checksum[:12])
 
     @property
     def state(self) -> State:
