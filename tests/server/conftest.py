@@ -76,7 +76,11 @@ class Client(TestClient):
 @pytest.fixture(scope="session")
 def serving():
     """A server in this process, for a `with` block."""
-    return lambda path, *keys: Client(create_app(Service(path), Keys(*keys)), base_url="http://localhost:8000")
+
+    def client(path, *keys, service=None):
+        return Client(create_app(service or Service(path), Keys(*keys)), base_url="http://localhost:8000")
+
+    return client
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ Liked = Annotated[Values, Option(metavar="ID", help="An item that the one user j
 History = Annotated[File, Option(metavar="FILE", help="Events that the model has not seen.")]
 Features = Annotated[Values, Option(metavar="NAME=VALUE", help="A feature of the one user. Repeatable.")]
 Profiles = Annotated[File, Option(metavar="FILE", help="A user table that the model has not seen.")]
+Index = Annotated[bool, Option("--index", help="Search a faiss index: faster for a huge catalogue, and approximate.")]
 
 _SIGNS = {"==": "in", "!=": "not", "<=": "le", ">=": "ge", "=": "in", "<": "lt", ">": "gt"}
 _CONDITION = re.compile(rf"([^<=>]+?)({'|'.join(_SIGNS)})(?![<=>])(.*)", re.DOTALL)

@@ -10,6 +10,7 @@ from nvhcf.cli.asking import File, Values, at_most_one
 from nvhcf.cli.console import note
 from nvhcf.cli.files import read_ids
 from nvhcf.cli.options import Threads, parse_pairs
+from nvhcf.cli.ranks import Rank
 from nvhcf.errors import InputError
 from nvhcf.model.query import Query
 
@@ -50,6 +51,7 @@ def recommend(
     seed: Annotated[int | None, _field("seed", "N")] = None,
     k: asking.Length = 10,
     details: Annotated[bool, Option("--details", help="Add each score's uncertainty and source.")] = False,
+    index: asking.Index = False,
     out: asking.Out = None,
     threads: Threads = None,
 ) -> None:
@@ -79,13 +81,21 @@ def recommend(
         details=details or bool(user),
     )
 
+    if rank := Rank.own():
+        if not (out and (everyone or user_list)):
+            raise InputError("Under torchrun, give --all or --user-list, and --out with a folder for the parts.")
+        out, threads = rank.part_in(out), threads or rank.threads()
+
     model = asking.load(
         model_file, out, [user_list, history, profiles, item_list, exclude_list, exclude_pairs], threads
     )
+    if index:
+        note(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
     batches = model.recommend_batches(
         read_ids(user_list, "user") if user_list else user,
         items=read_ids(item_list, "item") if item_list else item,
         exclude=read_ids(exclude_list, "item") if exclude_list else exclude or exclude_pairs,
+        share=(rank.number, rank.of) if rank else (0, 1),
         **asking.told(model, user or [], liked, history, features, profiles),
         **query.model_dump(exclude_unset=True),
     )

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from nvhcf.cli.asking import Index
 from nvhcf.cli.console import note
 from nvhcf.errors import DataWarning, InputError
 
@@ -22,6 +23,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     journal: JournalFile = None,
     threads: Annotated[int, Option(min=1, metavar="N", help="How many cores one batch of requests may use.")] = 1,
+    index: Index = False,
 ) -> None:
     """Serve a model over HTTP, with an explorer page."""
     import logging
@@ -45,7 +47,7 @@ def serve(
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("nvhcf").setLevel(logging.INFO)
         warnings.simplefilter("ignore", DataWarning)  # they are about one request, and would put its ids in the log
-        app = create_app(Service(model_file, journal, threads), keys)
+        app = create_app(Service(model_file, journal, threads, index), keys)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         note(f"Serving {model_file} at {address} with the API at {address}/docs")
         config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=10)

@@ -79,24 +79,27 @@ def read_dataset(
     keys: dict[Side, list[str]] = {"user": users.keys, "item": items.keys}
     schema = Schema(settings, rules, keys, users.encoder, items.encoder, frame_kind(several(interactions)[0]))
     events = log.indexed(users.event_rows, items.event_rows)
+    logged: dict[Side, pl.Series] = {"user": users.logged, "item": items.logged}
+    log_report = describe_log(source, raw, events, rules, logged, settings.half_life_days)
+    name, left_out = source.name, raw.left_out
+    del source, raw, log  # the table is as large as the events, and folding them takes as much again
     feedback = schema.feedback(events, len(users.ids), len(items.ids))
     if not (liked := int(np.count_nonzero(feedback.strength))):
         raise InputError(
-            f"{source.name}: No event is a like, so there is nothing to learn. "
+            f"{name}: No event is a like, so there is nothing to learn. "
             f"Check {option('like_threshold')}, event_weights (--event-weights) and {option('weight_column')}."
         )
 
-    logged: dict[Side, pl.Series] = {"user": users.logged, "item": items.logged}
-    if raw.left_out:
-        cautions.append(f"{source.name}: Left out {count(raw.left_out, 'row')} without a user or an item.")
+    if left_out:
+        cautions.append(f"{name}: Left out {count(left_out, 'row')} without a user or an item.")
     report = DataReport(
-        [describe_log(source, raw, events, rules, logged, settings.half_life_days), *users.reports, *items.reports],
+        [log_report, *users.reports, *items.reports],
         users=len(users.ids),
         items=len(items.ids),
         events=len(events),
         liked_pairs=liked,
         seen_pairs=len(feedback.item) - liked,
-        rows_without_ids=raw.left_out,
+        rows_without_ids=left_out,
         like_threshold=rules.like_threshold,
         warnings=cautions,
     )

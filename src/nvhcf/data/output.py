@@ -18,7 +18,7 @@ from nvhcf.errors import InputError
 
 Format = Literal["csv", "tsv", "parquet", "jsonl"]
 
-_FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl"}
+FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl"}
 _CONTROL = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 _FORMULA = "['\\s]*[=+\\-@\uff1d\uff0b\uff0d\uff20]"
 _NEEDS_JSON = f"{_CONTROL}|^'\"|^\\s|\\s$"
@@ -48,12 +48,12 @@ def unguard(text: pl.Series) -> pl.Series:
 def check_target(path: str | os.PathLike[str]) -> Format:
     """The format that `path` asks for. Call it before long work, to refuse a path that cannot be written."""
     path = Path(path)
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"Cannot tell a format from the name {path}. End it in one of {', '.join(_FORMATS)}.")
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot tell a format from the name {path}. End it in one of {', '.join(FORMATS)}.")
     if path.is_dir() or not path.parent.is_dir():
         problem = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise InputError(f"Cannot write {path}: {problem}. Choose another path.")
-    return _FORMATS[path.suffix.lower()]
+    return FORMATS[path.suffix.lower()]
 
 
 def write_parts(parts: Iterable[pl.DataFrame], target: str | os.PathLike[str] | IO[Any]) -> int:

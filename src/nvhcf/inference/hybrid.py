@@ -177,8 +177,9 @@ class HybridScorer(Scorer[HybridProfiles]):
         }
         if not items.all():
             self.graphs = {name: graph.only(items, items) for name, graph in self.graphs.items()}
-            for cached in ("_item_vectors", "_item_variances"):
-                vars(self).pop(cached, None)
+            vars(self).pop("_item_variances", None)
+            if "_item_vectors" in vars(self):
+                self._item_vectors.keep(self.tables["item_vector"], items)
         self._keep_in_panel(users)
         vars(self).pop("reader", None)
 

@@ -23,6 +23,7 @@ from nvhcf.model.archive import read_archive
 from nvhcf.model.audience import Audience
 from nvhcf.model.explaining import explain
 from nvhcf.model.extending import extended
+from nvhcf.model.indexing import build_index
 from nvhcf.model.lookups import audiences, similar, stored_events
 from nvhcf.model.query import Conditions, Options, Query
 from nvhcf.model.request import Columns, Request, predict
@@ -149,9 +150,15 @@ class NVHCF:
         user_features: Table = None,
         items: Any = None,
         exclude: Any = None,
+        share: tuple[int, int] = (0, 1),
         **options: Unpack[Options],
     ) -> Iterator[pl.DataFrame]:
-        """`recommend` in bounded memory, as polars frames of whole lists."""
+        """`recommend` in bounded memory, as polars frames of whole lists.
+
+        With `share=(n, m)`, only the nth of m equal runs of the users, counted from 0.
+        """
+        if not (isinstance(share, tuple) and list(map(type, share)) == [int, int] and 0 <= share[0] < share[1]):
+            raise InputError(f"share takes (n, m) for the nth of m shares, counted from 0, not {share!r}.")
         query = Query.of(k=k, **options)
         with self._turn():
             state = self._state
@@ -161,7 +168,7 @@ class NVHCF:
             with self._turn():
                 return pl.DataFrame(request.lists(part))
 
-        return map(batch, request.parts())
+        return map(batch, request.parts(share))
 
     def predict(self, pairs: Table) -> Any:
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
@@ -223,6 +230,15 @@ class NVHCF:
             of_users = state.users.find([] if users is None else users, "users")
             state.remove(of_users, state.items.find([] if items is None else items, "items"))
         return self
+
+    def build_index(self) -> float:
+        """Make `recommend` search a faiss index, which is faster for a very large catalogue but may overlook an item.
+
+        Returns the share of the exact top 10 that it keeps, for a sample of the users. The index follows `update` and
+        `remove`. It is not saved or copied, and training ends it.
+        """
+        with self._turn():
+            return build_index(self._state)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file with all that serving needs. An earlier file is replaced only once the new one is whole."""

@@ -45,11 +45,14 @@ class Request:
         self._kinds = None if isinstance(query.filter_seen, bool) else _kinds(state, query.filter_seen)
         self._reranking = Reranking(state, audience, query) if query.reranks else None
 
-    def parts(self) -> list[slice]:
-        if len(self._audience.rows) == 1:
-            return [slice(0, 1)]
-        size, count = min(max(_ROWS_A_BATCH // (self._k or 1), 1), 2**15), len(self._audience)
-        return [slice(start, min(start + size, count)) for start in range(0, count or 1, size)]
+    def parts(self, share: tuple[int, int] = (0, 1)) -> list[slice]:
+        """Of the nth of so many equal runs of the users. There is always one, so that a result has its columns."""
+        (n, shares), count = share, len(self._audience.rows)
+        first, end = count * n // shares, count * (n + 1) // shares
+        if end - first <= 1:
+            return [slice(first, end)]
+        size = min(max(_ROWS_A_BATCH // (self._k or 1), 1), 2**15)
+        return [slice(start, min(start + size, end)) for start in range(first, end, size)]
 
     def lists(self, part: slice) -> Columns:
         if self._removals != self._state.removals:
@@ -88,7 +91,8 @@ class Request:
             best, scores = self._reranking.lists(group, self._k, self._allowed, seen, denied)
         else:
             dense, terms = scorer.scores(group.profiles)
-            best, scores = top_k(dense, [*terms, *seen, *denied], self._k, self._allowed, scorer.workers)
+            rank: Any = self._state.shortlisting.top_k if self._state.shortlisting else top_k
+            best, scores = rank(dense, [*terms, *seen, *denied], self._k, self._allowed, scorer.workers)
         return (best, scores, *self._details(group, best)) if self._query.details else (best, scores)
 
     def _seen(self, group: Group) -> list[Bar]:

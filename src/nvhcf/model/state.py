@@ -22,6 +22,7 @@ from nvhcf.model.members import Members, balanced
 from nvhcf.model.repeats import Purchases, RepeatRates
 from nvhcf.model.vocabulary import without_terms
 from nvhcf.ranking.rows import Rows, indptr_of
+from nvhcf.ranking.shortlist import Shortlisting
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
 
@@ -45,6 +46,7 @@ class State:
     report: DataReport
     training: TrainingRecord
     origin: Origin | None = None
+    shortlisting: Shortlisting | None = None  # if it has an index
     removals: int = 0  # each one numbers the rows anew
 
     @classmethod

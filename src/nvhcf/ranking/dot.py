@@ -4,14 +4,17 @@ Item vectors lie close to a few principal directions. Those coordinates, a byte 
 the rest give a ceiling for every score. Only the items whose ceiling reaches the list so far are scored in full.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.compiled import inlined, kernel
 from nvhcf.ranking.heap import Id, replace_worst, sort_best_first, worse
 from nvhcf.ranking.rows import grown, pair_products
+
+if TYPE_CHECKING:
+    from nvhcf.ranking.index import ItemIndex
 
 RUN = 64  # items whose ceilings are computed together, and passed over together
 _WIDTH = 24  # of a sketch: the coordinates, then the length of what they leave out
@@ -33,9 +36,22 @@ class ItemVectors:
         self.axes[:verbatim, width - verbatim :] = np.eye(verbatim)
         self.axes[verbatim : verbatim + len(principal), : width - verbatim] = principal
         self.steps, self.sketches = np.zeros(_WIDTH, np.float32), np.zeros((0, _WIDTH, RUN), np.int8)
-        self.refresh(vectors, np.arange(len(vectors)))
+        self.index: ItemIndex | None = None
+        self._sketch(vectors, np.arange(len(vectors)))
 
     def refresh(self, vectors: Floats, changed: Ints) -> None:
+        self._sketch(vectors, changed)
+        if self.index:
+            self.index.refresh(vectors, changed)
+
+    def keep(self, vectors: Floats, items: Flags) -> None:
+        """`vectors` are those that stay."""
+        self.sketches = self.sketches[:0].copy()
+        self._sketch(vectors, np.arange(len(vectors)))
+        if self.index:
+            self.index.keep(items)
+
+    def _sketch(self, vectors: Floats, changed: Ints) -> None:
         self.vectors, self.sketches = vectors, grown(self.sketches, -(-len(vectors) // RUN))
         sketches = _sketch(vectors[changed], self.axes)
         if not self.steps.all() or (np.abs(sketches) > 127 * self.steps).any():
@@ -96,7 +112,7 @@ def _select(
             for n in range(RUN):
                 if ceilings[run, n] >= threshold:
                     item = np.int32(run * RUN + n)
-                    score = _dot(users, user, items, item) + added[item]
+                    score = dot(users, user, items, item) + added[item]
                     if worse(list_scores[0], list_items[0], score, item):
                         replace_worst(list_scores, list_items, k, score, item)
         sort_best_first(list_scores, list_items)
@@ -118,7 +134,7 @@ def _ceilings(own: Floats, flat: Array, added: Floats, ceilings: Floats, peak_bi
 
 
 @inlined
-def _dot(left: Floats, row: int, right: Floats, other: Id) -> np.float32:
+def dot(left: Floats, row: int, right: Floats, other: Id) -> np.float32:
     total = np.float32(0)
     for d in range(left.shape[1]):
         total += left[row, d] * right[other, d]
@@ -132,8 +148,8 @@ def _sketch(vectors: Floats, axes: Floats) -> Floats:
         for d in range(vectors.shape[1]):
             rest[0, d] = vectors[n, d]
         for axis in range(_WIDTH - 1):
-            along = sketches[n, axis] = _dot(vectors, n, axes, axis)
+            along = sketches[n, axis] = dot(vectors, n, axes, axis)
             for d in range(vectors.shape[1]):
                 rest[0, d] -= along * axes[axis, d]
-        sketches[n, -1] = np.sqrt(_dot(rest, 0, rest, 0))
+        sketches[n, -1] = np.sqrt(dot(rest, 0, rest, 0))
     return sketches

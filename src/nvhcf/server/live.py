@@ -39,9 +39,11 @@ class Served:
     version: str
 
     @classmethod
-    def load(cls, path: Path, threads: int) -> Self:
+    def load(cls, path: Path, threads: int, index: bool = False) -> Self:
         model = NVHCF.load(path, threads=threads, mapped=False)  # people do `cp` a new file over the served one
         model.frame_kind = "polars"
+        if index:
+            log.info(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
         # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
         model.recommend(model.user_ids.head(1), details=True)
         model.recommend("\0", history=model.item_ids.head(1), details=True)

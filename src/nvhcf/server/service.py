@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -25,10 +26,11 @@ _POLL_SECONDS = 0.25
 
 
 class Service:
-    def __init__(self, model_file: Path, journal: Path | None = None, threads: int = 1) -> None:
-        self._file, self._threads, self._loaded = model_file, threads, _stamp(model_file)
+    def __init__(self, model_file: Path, journal: Path | None = None, threads: int = 1, index: bool = False) -> None:
+        self._file, self._loaded = model_file, _stamp(model_file)
+        self._load = partial(Served.load, model_file, threads, index)
         self._reader, self._writer = (ThreadPoolExecutor(1, name, _alone) for name in ("model", "journal"))
-        self.live = Live(Served.load(model_file, threads), journal or journal_beside(model_file), self._reader)
+        self.live = Live(self._load(), journal or journal_beside(model_file), self._reader)
         self.metrics = Metrics()
         self.recommend = Batcher(self._recommend, self._reader)
         self.add_events = Batcher(self.live.add_events, self._writer, yields_to=self.recommend)
@@ -81,7 +83,7 @@ class Service:
     async def _swap(self) -> None:
         """Lists come from the old model throughout. Writes wait while the journal is replayed."""
         try:
-            await self.write(self.live.adopt, await asyncio.to_thread(Served.load, self._file, self._threads))
+            await self.write(self.live.adopt, await asyncio.to_thread(self._load))
         except Exception as error:  # whatever is wrong with the new file, the old model is sound
             message = printable(f"Still serving model {self.live.served.version}: {error}")
             log.error(message, exc_info=not isinstance(error, NVHCFError))

@@ -1,0 +1,40 @@
+"""Batch scoring under torchrun. The ranks never talk to each other: each writes the lists of its share of the users."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from nvhcf.errors import InputError
+
+
+class Rank(NamedTuple):
+    number: int
+    of: int
+    on_this_machine: int
+
+    @classmethod
+    def own(cls) -> Self | None:
+        """RANK and WORLD_SIZE alone may be meant for another program, and must not cut an output short."""
+        if "TORCHELASTIC_RUN_ID" not in os.environ:
+            return None
+        return cls(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")))
+
+    def threads(self) -> int:
+        from nvhcf.workers import Workers
+
+        return max(Workers().threads // self.on_this_machine, 1)
+
+    def part_in(self, folder: Path) -> Path:
+        """The folder's ending, as in lists.csv, chooses the format, which is otherwise Parquet."""
+        from nvhcf.data.output import FORMATS
+
+        suffix = folder.suffix.lower() if folder.suffix.lower() in FORMATS else ".parquet"
+        names = [f"part-{number:05}-of-{self.of:05}{suffix}" for number in range(self.of)]
+        try:
+            folder.mkdir(exist_ok=True)
+            others = sorted({path.name for path in folder.iterdir() if not path.name.startswith(".")} - set(names))
+        except OSError as error:
+            raise InputError(f"Cannot use {folder} as a folder: {error.strerror}. Choose another --out.") from error
+        if others:
+            raise InputError(f"{folder} holds {others[0]}, which would be read with the parts. Choose an empty folder.")
+        return folder / names[self.number]
