@@ -68,12 +68,12 @@ class _Fitted(NamedTuple):
     seen: Rows
     served: Flags  # the users of whom the model knows something; row -1, like that of `seen`, is any unknown user's
     scorer: Scorer
-    popularity: Scorer
+    fallback: Scorer
 
     def groups(self, users: Ints) -> Iterator[tuple[Ints, Scorer]]:
         """Positions in `users`, and what scores them."""
         served = self.served[users]
-        for chosen, scorer in ((served, self.scorer), (~served, self.popularity)):
+        for chosen, scorer in ((served, self.scorer), (~served, self.fallback)):
             if chosen.any():
                 yield np.flatnonzero(chosen), scorer
 
@@ -88,6 +88,7 @@ class Baseline(ABC):
     search: ClassVar[Search] = ({},)  # the settings to choose among on validation data; the first is the default
     cold_users: ClassVar[bool] = False  # whether features alone can stand for a user
     cold_items: ClassVar[bool] = False
+    personal: ClassVar[bool] = True  # if not, its one list serves unknown users too
 
     def __post_init__(self) -> None:
         self._fitted: _Fitted | None = None
@@ -118,8 +119,8 @@ class Baseline(ABC):
             )
         seen = Rows(np.append(feedback.indptr, feedback.indptr[-1]), feedback.item, feedback.strength)
         served = np.append(users.warm | (self.cold_users & (row_lengths(users.features) > 0)), False)
-        popularity = same_for_all(row_lengths(items.likes))
-        self._fitted = _Fitted(data.schema, data.users, data.items, seen, served, scorer, popularity)
+        fallback = same_for_all(row_lengths(items.likes)) if self.personal else scorer
+        self._fitted = _Fitted(data.schema, data.users, data.items, seen, served, scorer, fallback)
         return self
 
     def recommend(self, users: Any = None, k: int = 10, *, items: Any = None, filter_seen: bool = True) -> Any:

@@ -12,7 +12,8 @@ from nvhcf.baselines.base import Side, Training
 from nvhcf.baselines.learning import Descent, Linear, Neural, fast, frozen, narrowed, pair_batches
 from nvhcf.baselines.products import rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
-from nvhcf.networks.layers import normal, sparse_product
+from nvhcf.networks.layers import normal
+from nvhcf.networks.sparse import Sparse
 
 _HIDDEN = 64
 _FEATURES = 4000
@@ -26,12 +27,11 @@ class NFM(Neural):
 
     dim: int = 64
     negatives: int = 4
-    decay: float = 1.0
-    rate: float = 0.01
+    decay: float = 0.3
     epochs: int = 8
 
     cold_users = cold_items = True
-    search = ({"decay": 0.3}, {"decay": 1.0})
+    search = ({"decay": 0.3, "epochs": 8}, {"decay": 1.5, "epochs": 12})
 
     def train(self, data: Training, generator: torch.Generator) -> Scorer:
         user, item = (_Fields(side, self.dim, generator) for side in (data.users, data.items))
@@ -46,7 +46,7 @@ class NFM(Neural):
             return score[..., 0]
 
         steps, batches = pair_batches(data, self.negatives, np.flatnonzero(data.items.warm), self.epochs)
-        descent = Descent(network.parameters(), steps, self.rate, self.decay)
+        descent = Descent(network.parameters(), steps, 0.01, self.decay)
         for users, items in batches:
             with fast():
                 both = scores(user.pooled(data.random), item.pooled(data.random), users, items)
@@ -61,16 +61,16 @@ class _Fields(nn.Module):
 
     def __init__(self, side: Side, dim: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.x, self.warm = side.commonest_features(_FEATURES), side.warm
-        self.x_squared = self.x.power(2)
+        x = side.commonest_features(_FEATURES)
+        self.x, self.x_squared, self.warm = Sparse.of(x), Sparse.of(x.power(2)), side.warm
         self.ids, self.id_weights = normal(generator, 0.03, side.size, dim), normal(generator, 0, side.size, 1)
-        self.features = normal(generator, 0.03, self.x.shape[1], dim)
-        self.feature_weights = normal(generator, 0, self.x.shape[1], 1)
+        self.features = normal(generator, 0.03, x.shape[1], dim)
+        self.feature_weights = normal(generator, 0, x.shape[1], 1)
 
     def pooled(self, random: np.random.Generator | None = None) -> _Pooled:
         """Each row's sum of embeddings, ((sum e)^2 - sum e^2) / 2, and linear term. A new id is left out."""
         has_id = torch.from_numpy(self.warm & (random.random(len(self.warm)) >= _WITHOUT_ID) if random else self.warm)
-        own, features = self.ids * has_id[:, None], sparse_product(self.x, self.features)
-        within = own * features + (features.square() - sparse_product(self.x_squared, self.features.square())) / 2
-        linear = self.id_weights * has_id[:, None] + sparse_product(self.x, self.feature_weights)
+        own, features = self.ids * has_id[:, None], self.x @ self.features
+        within = own * features + (features.square() - self.x_squared @ self.features.square()) / 2
+        linear = self.id_weights * has_id[:, None] + self.x @ self.feature_weights
         return narrowed(own + features), narrowed(within), linear

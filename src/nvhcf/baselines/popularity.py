@@ -13,6 +13,8 @@ from nvhcf.ranking.rows import row_lengths
 class Popularity(Baseline):
     """The items that most users like."""
 
+    personal = False
+
     def learn(self, data: Training) -> Scorer:
         return same_for_all(row_lengths(data.items.likes))
 
@@ -23,6 +25,7 @@ class RecentPopularity(Baseline):
 
     share: float = 0.1
 
+    personal = False
     search = ({"share": 0.1}, {"share": 0.02}, {"share": 0.3})
 
     def learn(self, data: Training) -> Scorer:
