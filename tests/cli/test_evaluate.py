@@ -106,7 +106,7 @@ def test_a_worse_model_leaves_the_file_alone(nvhcf, small_shop, shop_folder, sho
 
 
 def test_tuning_resumes_and_train_reads_its_file(nvhcf, log):
-    events = saved(log.rename({"user_id": "who"}))
+    events = saved(log.head(1500).rename({"user_id": "who"}))
     command = "tune", events, "--user-column", "who", "--epochs", 1, "--dim", 8, "--out", "best.toml"
     first, second = (nvhcf(*command, "--trials", trials).stderr for trials in (2, 4))
     assert re.findall(r"Trial (\d)", first + second) == ["1", "2", "3", "4"]
@@ -119,8 +119,8 @@ def test_tuning_resumes_and_train_reads_its_file(nvhcf, log):
 
 
 def test_tuning_never_sees_the_test_part_and_ends_when_all_is_tried(small_shop):
-    events, settings = small_shop.events, Settings(epochs=1, dim=8, half_life_days=None)
-    since = events["timestamp"].max() - timedelta(days=30)
+    events, settings = small_shop.events.tail(1500), Settings(epochs=1, dim=8, half_life_days=None)
+    since = events["timestamp"].max() - timedelta(days=5)
     spoilt = events.with_columns(item_id=pl.when(pl.col("timestamp") >= since).then(1).otherwise("item_id"))
     first, second = (tune(each, settings=settings, since=since) for each in (events, spoilt))
     assert first == second
@@ -134,7 +134,7 @@ def test_the_manual_runs(nvhcf, shop_folder, shop_model):
     nvhcf("recommend", shop_model, "--all", "--keep-seen", "--out", "current.csv")
     for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
         command = shlex.split(line, comments=True)[1:]
-        nvhcf(*command, "--epochs", 4, *["--trials", 2] * (command[0] == "tune"))
+        nvhcf(*command, "--epochs", 1, "--dim", 8, *["--trials", 2] * (command[0] == "tune"))
     assert all(Path(name).is_file() for name in ("report.html", "figures.json", "tuned.toml", "shop.nvhcf"))
 
     names = {}

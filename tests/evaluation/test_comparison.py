@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.sparse import csr_array
 
-from nvhcf import NVHCF, InputError, Settings, evaluate
+from nvhcf import NVHCF, DataWarning, InputError, Settings, evaluate
 from nvhcf.evaluation.exam import Exam
 from nvhcf.evaluation.plan import Plan
 from nvhcf.evaluation.tidy import Tidy
@@ -53,6 +53,7 @@ def test_figures_match_arithmetic_and_every_exclusion_is_counted(repeats):
         **{"test_pairs": 6, "not_liked_pairs": 1, "repeat_pairs": 1 - repeats, "scored_pairs": 4 + repeats},
         **{"unlisted_item_pairs": 1, "scored_users": 3, "new_users": 1, "unscored_users": 1},
     }
+    assert result.verdict() == ["No verdict: it takes 30 test users, and there are 3."]
     assert ("own history" in result.answers) == repeats
     bands = result.breakdown.filter(side="user", recommender="theirs", metric="ndcg")
     assert dict(bands.select("likes", "mean").rows()) == pytest.approx({"0": second, "1 to 4": ann["ndcg"] / 2})
@@ -127,7 +128,7 @@ def test_every_plan_finds_the_tastes(plan, log, people, catalogue):
         cold = result.exam.split.test.filter("cold")
         ranks = [result.answers[name].join(cold, on=PAIR)["rank"].mean() for name in result.models]
         assert ranks[0] < 0.8 * min(ranks[1:])
-    assert set(json.loads(result.to_json())["users_without_list"].values()) <= {0} or "repeats" in plan
+    assert set(json.loads(result.to_json())["users_without_list"].values()) == {0}
 
 
 def test_awkward_files_give_the_same_exam_as_clean_frames(log, catalogue, tmp_path):
@@ -146,6 +147,21 @@ def test_awkward_files_give_the_same_exam_as_clean_frames(log, catalogue, tmp_pa
     assert awkward.truth.equals(clean.truth)
     assert np.array_equal(awkward.dataset.feedback.strength, clean.dataset.feedback.strength)
     assert awkward.dataset.schema.item_encoder.labels() == clean.dataset.schema.item_encoder.labels()
+
+
+def test_a_stray_value_in_a_new_items_row_counts_as_missing(log, catalogue):
+    prices = catalogue.select("item_id", pl.col("price").cast(pl.String))
+    with pytest.warns(DataWarning, match="row 181"):
+        exam = exam_of(log, None, pl.concat([prices, pl.DataFrame({"item_id": [180], "price": "on request"})]))
+    exam.teach(model := NVHCF(exam.settings))
+    assert model.item_table.row(-1) == (180, None)
+
+
+def test_own_history_lists_the_most_frequent_then_the_most_liked():
+    rows = [(1, item, 10**9) for item in "abb"] + [(user, "c", 10**9) for user in (2, 3)] + [(1, "b", 10**9 + 1)]
+    events = pl.DataFrame(rows, [*PAIR, "timestamp"], orient="row")
+    result = evaluate(events, settings=QUICK, repeats=True)
+    assert result.answers["own history"]["item_id"].to_list() == ["b", "a", "c"]
 
 
 def test_a_return_is_no_hit():

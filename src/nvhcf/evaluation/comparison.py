@@ -71,16 +71,23 @@ def _models(exam: Exam, threads: int | None) -> dict[str, Any]:
 
 
 def _rivals(exam: Exam, threads: int | None) -> dict[str, Any]:
-    events = exam.split.train.events
     kinds = {"popularity": Popularity, "recent popularity": RecentPopularity, "ItemKNN": ItemKNN}
-    if "timestamp" not in events.columns:
+    if "timestamp" not in exam.split.train.events.columns:
         del kinds["recent popularity"]
     rivals: dict[str, Any] = {name: kind(seed=exam.settings.seed, threads=threads) for name, kind in kinds.items()}
-    if exam.plan.repeats and not exam.plan.negatives:  # where people buy again, this is the one to beat
-        again = events.join(exam.likes, on=PAIR, how="semi").group_by(PAIR).len("score")
-        if again["user_id"].is_in(exam.users.implode()).any() and exam.split.among is None:
-            rivals[HISTORY] = again
+    if exam.plan.repeats and not exam.plan.negatives and exam.split.among is None:
+        rivals[HISTORY] = _own_history(exam)
     return rivals
+
+
+def _own_history(exam: Exam) -> pl.DataFrame:
+    """Where people buy again, the list to beat: what they had most often, and then the most liked items."""
+    fans = exam.likes.group_by("item_id").len("fans").sort("fans", "item_id", descending=True)
+    filling = exam.users.to_frame().join(fans.head(exam.plan.k).select("item_id"), how="cross")
+    times = exam.split.train.events.join(exam.likes, on=PAIR, how="semi").group_by(PAIR).len("times")
+    pairs = times.join(exam.users.to_frame(), on="user_id").join(filling, on=PAIR, how="full", coalesce=True)
+    score = pl.col("times").fill_null(0) + pl.col("fans") / (len(exam.likes) + 1)
+    return pairs.join(fans, on="item_id").select(*PAIR, score=score)
 
 
 def _handed_in(exam: Exam, name: str, lists: Table) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from scipy.sparse import vstack
 from nvhcf.baselines.base import Baseline
 from nvhcf.data.columns import Side
 from nvhcf.data.dataset import Dataset, read_dataset
+from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.feedback import Feedback
 from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import FeatureRows
@@ -61,7 +62,9 @@ class Course:
             tables.append(None if own is None or own.is_empty() else own)
             changes = changes | ({f"{side}_types": {}} if tables[-1] is None else {})
         with quietly():
-            return read_dataset(events, tables[0], tables[1], self._settings.model_copy(update=changes))
+            data = read_dataset(events, tables[0], tables[1], self._settings.model_copy(update=changes))
+        users, items = map(_lenient, (data.schema.user_encoder, data.schema.item_encoder))
+        return replace(data, schema=replace(data.schema, user_encoder=users, item_encoder=items))
 
     def _eventless(self, side: Side) -> pl.DataFrame | None:
         """The feature rows that `_read` left out."""
@@ -101,6 +104,11 @@ def quietly() -> Iterator[None]:
     """The whole input has had its warnings, and unknown ids are what a test is made of."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         yield
+
+
+def _lenient(encoder: FeatureEncoder) -> FeatureEncoder:
+    """A stray such as "on request" among prices may stand only in the rows that join later."""
+    return replace(encoder, readers={name: replace(reader, lenient=True) for name, reader in encoder.readers.items()})
 
 
 def pairs_in(feedback: Feedback, users: IdMap, items: IdMap) -> pl.DataFrame:

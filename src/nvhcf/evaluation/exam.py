@@ -30,9 +30,8 @@ class Exam:
         self.split: Split = self.plan.apply(data.tables, self.settings.seed, self.settings.day_first)
         self._all_events, train, test = data.tables.events, self.split.train.events, self.split.test
         if test.is_empty() or train.is_empty():
-            raise self._nothing(
-                f"no event to {'test' if test.is_empty() else 'train'} on", "Use more events, or another split."
-            )
+            lacking = "test" if test.is_empty() else "train"
+            raise self._nothing(f"no event to {lacking} on", "Use more events, or another split.")
         self._course = Course(self.split.train, self.settings)
         self.dataset, self.seen = self._course.dataset, self._course.seen
         self.likes = self.seen.filter("liked").drop("liked")
@@ -60,18 +59,13 @@ class Exam:
 
     def accept(self, table: Table) -> pl.DataFrame:
         """Anyone's lists as answers. Items that cannot be hits by the exam's rules give up their places."""
-        lists = spelt_as(read_lists(table, self.settings, self.settings.seed), self.users, self.catalogue)
-        lists = lists.drop_nulls("user_id").with_columns(barred=pl.lit(False))
-        if not self.plan.repeats:
-            seen = self.seen.select(*PAIR, barred=pl.lit(True))
-            lists = lists.drop("barred").join(seen, on=PAIR, how="left", maintain_order="left")
-        barred = pl.col("barred").fill_null(False)
+        lists = spelt_as(read_lists(table, self.settings, self.settings.seed), self.users, self._catalogue)
+        lists = _flagged(lists.drop_nulls("user_id"), self.seen)
+        barred = pl.col("seen") & (not self.plan.repeats)
         if self.split.among is not None:
             barred |= ~pl.col("item_id").is_in(self.split.among.implode()).fill_null(False)
-        lists = lists.with_columns(barred=barred).with_columns(
-            pl.col("rank") - pl.col("barred").cum_sum().over("user_id")
-        )
-        return lists.filter(~pl.col("barred"), pl.col("rank") <= self.plan.k).drop("barred")
+        lists = lists.with_columns(pl.col("rank") - barred.cum_sum().over("user_id"))
+        return lists.filter(~barred, pl.col("rank") <= self.plan.k).drop("seen")
 
     def mark(self, answers: pl.DataFrame, truth: pl.DataFrame | None = None) -> pl.DataFrame:
         """The metrics of each user, against all the truth or a part of it."""
@@ -93,7 +87,7 @@ class Exam:
         return self._course.widened.items.series if self.split.among is None else self.split.among
 
     @cached_property
-    def catalogue(self) -> pl.Series:
+    def _catalogue(self) -> pl.Series:
         return pl.concat([self._course.widened.items.series, self.tested["item_id"]]).unique()
 
     def counts(self) -> dict[str, int]:
@@ -119,11 +113,8 @@ class Exam:
         with blaming("The test part"):
             log = self.dataset.schema.read_events(test.drop("real_user_id", "real_item_id", strict=False))
         events = log.indexed(users.lookup(test["user_id"]), items.lookup(test["item_id"]))
-        pairs = pairs_in(self.dataset.schema.feedback(events, len(users), len(items)), users, items)
-        seen = self.seen.select(*PAIR, seen=pl.lit(True))
-        return pairs.join(seen, on=PAIR, how="left", maintain_order="left").with_columns(
-            pl.col("seen").fill_null(False)
-        )
+        feedback = self.dataset.schema.feedback(events, len(users), len(items))
+        return _flagged(pairs_in(feedback, users, items), self.seen)
 
     @cached_property
     def _sampled(self) -> pl.DataFrame:
@@ -133,3 +124,9 @@ class Exam:
 
     def _nothing(self, what: str, fix: str) -> NothingToTestError:
         return NothingToTestError(f"The split {self.plan.split!r} leaves {what}. {fix}")
+
+
+def _flagged(pairs: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
+    """With a column that says which of them are among `seen`."""
+    joined = pairs.join(seen.select(*PAIR, seen=pl.lit(True)), on=PAIR, how="left", maintain_order="left")
+    return joined.with_columns(pl.col("seen").fill_null(False))

@@ -19,7 +19,7 @@ from nvhcf.metrics.intervals import Interval, bootstrap_columns
 TITLES = {"ndcg": "NDCG", "hr": "HR", "recall": "recall", "precision": "precision", "map": "MAP", "mrr": "MRR"}
 
 _BANDS = {"0": (0, 0), "1 to 4": (1, 4), "5 to 19": (5, 19), "20 to 99": (20, 99), "100 or more": (100, np.inf)}
-_FEW_USERS = 100
+_FEWEST_USERS = 30  # under this a bootstrap interval is too narrow to be believed
 _HELD_OUT = {
     "time": "Held out every event from {since} on",
     "random": "Held out events at random",
@@ -102,16 +102,18 @@ class Evaluation:
     @property
     def loses_to(self) -> list[str]:
         """The recommenders whose NDCG is higher than the subject's, beyond chance."""
-        return self.differences.filter(pl.col("high") < 0, metric="ndcg")["recommender"].to_list()
+        return self._leads.filter(pl.col("high") < 0)["recommender"].to_list()
 
     @property
     def wins(self) -> bool:
         """Whether the subject's NDCG is higher than every other, beyond chance."""
-        return bool((self.differences.filter(metric="ndcg")["low"] > 0).all())
+        return len(self._leads.filter(pl.col("low") > 0)) == len(self.answers) - 1
 
     def verdict(self) -> list[str]:
         """A headline, then a sentence for each comparison."""
-        leads, metric = self.differences.filter(metric="ndcg"), f"NDCG@{self.exam.plan.k}"
+        leads, metric = self._leads, f"NDCG@{self.exam.plan.k}"
+        if leads.is_empty():
+            return [f"No verdict: it takes {_FEWEST_USERS} test users, and there are {len(self.exam.users)}."]
         means = dict(self.table.select("recommender", "ndcg").iter_rows())
         if self.loses_to:
             headline = f"{self.subject} LOSES to {_and(self.loses_to)} on this data."
@@ -151,8 +153,7 @@ class Evaluation:
                 for name, users in self._unserved.items()
             },
         }
-        lines += [f"{remark}: {number:,}." for remark, number in remarks.items() if number]
-        return lines + ["So few users make the intervals themselves rough."] * (n["scored_users"] < _FEW_USERS)
+        return lines + [f"{remark}: {number:,}." for remark, number in remarks.items() if number]
 
     def to_json(self) -> str:
         exam = self.exam
@@ -176,6 +177,11 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return "\n".join([*self.verdict(), *self.method()])
+
+    @property
+    def _leads(self) -> pl.DataFrame:
+        """The differences that a verdict may rest on."""
+        return self.differences.filter(pl.lit(len(self.exam.users) >= _FEWEST_USERS), metric="ndcg")
 
     @cached_property
     def _unserved(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from nvhcf.data.layout import count
 from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NVHCFError
 from nvhcf.evaluation.exam import Exam
@@ -73,29 +75,42 @@ def tune(
         exam = Exam(data, replace(chosen, since=None))
         space = _space(settings, exam)
         search = _study(study, _fingerprint(data, exam.plan, space), settings.seed)
-        done = [trial for trial in search.trials if trial.value is not None]
-        tried = {tuple(trial.params[name] for name in space): trial.value or 0.0 for trial in done}
-        if tried:
-            progress(f"Going on from {len(tried)} earlier trials.")
-        else:
-            search.enqueue_trial({name: getattr(settings, name) for name in space})
-        took, repeats = max((trial.user_attrs.get("seconds", 0) for trial in done), default=0), 0
-        while not tried or (
-            time.perf_counter() + took < deadline and len(tried) < (trials or 1e9) and repeats < _PATIENCE
-        ):
-            trial, started = search.ask(), time.perf_counter()
-            values = {name: trial.suggest_categorical(name, choices) for name, choices in space.items()}
-            key = tuple(values.values())
-            repeats = repeats + 1 if key in tried else 0
-            if not repeats:
-                tried[key] = float(exam.ndcg(NVHCF(exam.settings, threads=threads, **values)).to_numpy().mean())
-                trial.set_user_attr("seconds", spent := time.perf_counter() - started)
-                took, shown = max(took, spent), ", ".join(f"{name}={value}" for name, value in values.items())
-                progress(f"Trial {len(tried)}: NDCG@{exam.plan.k} {tried[key]:.4f} with {shown}")
-            search.tell(trial, tried[key])
+        tried = _run(search, exam, space, deadline, trials or math.inf, threads, progress)
     best = max(tried, key=tried.__getitem__)
     values = settings.model_dump(exclude_unset=True) | dict(zip(space, best, strict=True))
     return Tuning(Settings(**values), tried[best], next(iter(tried.values())), len(tried))
+
+
+def _run(
+    study: "Study",
+    exam: Exam,
+    space: dict[str, list[Any]],
+    deadline: float,
+    most: float,
+    threads: int | None,
+    progress: Callable[[str], None],
+) -> dict[tuple[Any, ...], float]:
+    """The NDCG of every choice tried so far, the untuned one first."""
+    done = [trial for trial in study.trials if trial.value is not None]
+    tried = {tuple(trial.params[name] for name in space): trial.value or 0.0 for trial in done}
+    if tried:
+        progress(f"Going on from {count(len(tried), 'earlier trial')}.")
+    else:
+        study.enqueue_trial({name: choices[0] for name, choices in space.items()})
+    longest, stale = max((trial.user_attrs.get("seconds", 0) for trial in done), default=0), 0
+    while not tried or (time.perf_counter() + longest < deadline and len(tried) < most and stale < _PATIENCE):
+        trial, started = study.ask(), time.perf_counter()
+        values = {name: trial.suggest_categorical(name, choices) for name, choices in space.items()}
+        key = tuple(values.values())
+        stale = stale + 1 if key in tried else 0
+        if not stale:
+            tried[key] = float(exam.ndcg(NVHCF(exam.settings, threads=threads, **values)).to_numpy().mean())
+            longest = max(longest, time.perf_counter() - started)
+            trial.set_user_attr("seconds", longest)
+            shown = ", ".join(f"{name}={value}" for name, value in values.items())
+            progress(f"Trial {len(tried)}: NDCG@{exam.plan.k} {tried[key]:.4f} with {shown}")
+        study.tell(trial, tried[key])
+    return tried
 
 
 def _space(settings: Settings, exam: Exam) -> dict[str, list[Any]]:
@@ -107,7 +122,9 @@ def _space(settings: Settings, exam: Exam) -> dict[str, list[Any]]:
     if "timestamp" in events.columns and (span := events["timestamp"].dt.epoch("s").drop_nulls().to_numpy()).size:
         days = float(span.max() - span.min()) / 86_400
         space["half_life_days"] = [float(f"{share * days:.2g}") for share in _HALF_LIVES if days]
-    given = settings.model_fields_set - ({"dim"} if settings.architecture == "paper" and settings.dim == 128 else set())
+    given = set(settings.model_fields_set)
+    if settings.architecture == "paper" and settings.dim == Settings(architecture="paper").dim:
+        given.discard("dim")  # which that architecture sets by itself
     space = {name: list(dict.fromkeys([getattr(settings, name), *space[name]])) for name in space if name not in given}
     if not space:
         raise InputError("The settings fix everything that can be tuned. Leave some out, such as dim.")
