@@ -142,8 +142,8 @@ class Baseline(ABC):
                 bars = [Bar(rows[at], state.seen)] * filter_seen
                 best[at], scores[at] = top_k(dense, [*terms, *bars], k, allowed, Workers(self.threads))
         user, slot = (filled := best >= 0).nonzero()
-        lists = {"user_id": ids[user], "item_id": state.items.take(best[filled]), "rank": slot + 1}
-        return to_frame({**lists, "score": scores[filled]}, state.schema.frame_kind)
+        pairs = {"user_id": ids[user], "item_id": state.items.take(best[filled])}
+        return to_frame({**pairs, "rank": slot + 1, "score": scores[filled]}, state.schema.frame_kind)
 
     def predict(self, pairs: Table) -> Any:
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""

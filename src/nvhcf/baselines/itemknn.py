@@ -56,4 +56,4 @@ def _nearest(first: int, fans: Parts, likes: Parts, shrink: float, nearest: Ints
             likeness = np.float32(shared[other] / (length[item] * length[other] + shrink))
             shared[other] = 0
             if likeness > cosine[row, 0] and other != item:
-                replace_worst(cosine[row], nearest[row], nearest.shape[1], likeness, np.int32(other))
+                replace_worst(cosine[row], nearest[row], nearest.shape[1], float(likeness), np.int32(other))

@@ -1,7 +1,7 @@
 """What the baselines that PyTorch trains have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,11 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.arrays import Floats, Ints
+from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Baseline, Training
 from nvhcf.baselines.sampling import epochs_of_pairs
 from nvhcf.baselines.scores import Scorer
+from nvhcf.data.tables import Table
 from nvhcf.networks.decoders import _fast_type
 from nvhcf.networks.layers import Dense
 from nvhcf.ranking.rows import kept, with_values
@@ -23,12 +24,24 @@ from nvhcf.training.loop import descend, serial_torch
 _LIKES_A_BATCH = 8192
 _FEWEST_BATCHES = 16  # in an epoch
 
+_Batches = Iterator[tuple[Ints, Ints]]
+
 
 @dataclass(kw_only=True, eq=False)
 class Neural(Baseline):
+    """Holds PyTorch to one thread of its own."""
+
     def learn(self, data: Training) -> Scorer:
         with serial_torch():
             return self.train(data, torch.Generator().manual_seed(self.seed))
+
+    def recommend(self, users: Any = None, k: int = 10, *, items: Any = None, filter_seen: bool = True) -> Any:
+        with serial_torch():
+            return super().recommend(users, k, items=items, filter_seen=filter_seen)
+
+    def predict(self, pairs: Table) -> Any:
+        with serial_torch():
+            return super().predict(pairs)
 
     @abstractmethod
     def train(self, data: Training, generator: torch.Generator) -> Scorer:
@@ -50,12 +63,12 @@ class Descent:
         descend(self._optimiser, loss, next(self._rates))
 
 
-def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) -> tuple[int, Iterator[Any]]:
+def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) -> tuple[int, _Batches]:
     """How many batches there are, and each one's part of `epochs_of_pairs`."""
     likes = data.users.likes.nnz
     count = min(max(likes // _LIKES_A_BATCH, _FEWEST_BATCHES), likes)
 
-    def cut() -> Iterator[tuple[Ints, Ints]]:
+    def cut() -> _Batches:
         for _, (users, items) in zip(range(epochs), epochs_of_pairs(data, negatives, candidates), strict=False):
             yield from zip(np.array_split(users, count), np.array_split(items, count), strict=True)
 
@@ -76,16 +89,6 @@ def dropped(matrix: csr_array, share: float, random: np.random.Generator) -> csr
     """Dropout on the entries of a sparse matrix."""
     rest = kept(matrix, random.random(matrix.nnz, np.float32) >= share)
     return with_values(rest, rest.data / (1 - share))
-
-
-def frozen(function: Callable[..., Tensor]) -> Callable[..., Floats]:
-    """For scoring."""
-
-    def scores(*rows: Ints) -> Floats:
-        with torch.no_grad():
-            return function(*rows).numpy()
-
-    return scores
 
 
 class Linear(Dense):

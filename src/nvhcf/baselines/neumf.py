@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, fast, frozen, pair_batches
+from nvhcf.baselines.learning import Descent, Linear, Neural, fast, pair_batches
 from nvhcf.baselines.products import pair_dots, rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
 from nvhcf.baselines.squares import refit
@@ -31,7 +31,7 @@ class NeuMF(Neural):
     search = ({"decay": 0.3, "epochs": 5}, {"decay": 1.0, "epochs": 10})
 
     def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        network = _Network(*_pretrained(data, self.dim), generator)
+        network = _Network(generator, *_pretrained(data, self.dim))
         steps, batches = pair_batches(data, self.negatives, np.arange(data.items.size), self.epochs)
         descent = Descent(network.parameters(), steps, 0.003, self.decay)
         liked = torch.eye(1, 1 + self.negatives)
@@ -41,7 +41,7 @@ class NeuMF(Neural):
             descent.step(binary_cross_entropy_with_logits(logits, liked.expand_as(logits)))
         tables = network.requires_grad_(False).tables()
         return by_pair(
-            frozen(lambda users, items: network.logits(tables, users, items[:, None])[:, 0]), data.items.size
+            lambda users, items: network.logits(tables, users, items[:, None])[:, 0].numpy(), data.items.size
         )
 
 
@@ -55,7 +55,7 @@ def _pretrained(data: Training, dim: int) -> list[Tensor]:
 
 
 class _Network(nn.Module):
-    def __init__(self, u: Tensor, v: Tensor, generator: torch.Generator) -> None:
+    def __init__(self, generator: torch.Generator, u: Tensor, v: Tensor) -> None:
         super().__init__()
         dim = u.shape[1]
         self.gmf_user, self.gmf_item = nn.Parameter(u), nn.Parameter(v)

@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 
 from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Side, Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, fast, frozen, narrowed, pair_batches
+from nvhcf.baselines.learning import Descent, Linear, Neural, fast, narrowed, pair_batches
 from nvhcf.baselines.products import rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
 from nvhcf.networks.layers import normal
@@ -53,7 +53,7 @@ class NFM(Neural):
             descent.step(softplus(both[:, 1:] - both[:, :1]).mean())
         network.requires_grad_(False)
         pooled = user.pooled(), item.pooled()
-        return by_pair(frozen(lambda users, items: scores(*pooled, users, items[:, None])[:, 0]), data.items.size)
+        return by_pair(lambda users, items: scores(*pooled, users, items[:, None])[:, 0].numpy(), data.items.size)
 
 
 class _Fields(nn.Module):

@@ -58,7 +58,8 @@ class _Dots(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *map(torch.from_numpy, _dot_gradients(*context.given, gradient.contiguous().numpy())), None, None
+        u, v, users, items = context.given
+        return *map(torch.from_numpy, _dot_gradients(u, v, users, items, gradient.contiguous().numpy())), None, None
 
 
 class _Multinomial(torch.autograd.Function):
