@@ -7,7 +7,8 @@ import nvhcf
 
 LAYERS = [
     *("errors", "arrays", "compiled", "workers", "data", "settings", "metrics"),
-    *("networks", "ranking", "inference", "training", "model", "baselines", "evaluation", "server", "cli", "__main__"),
+    *("networks", "ranking", "inference", "training", "model", "baselines", "evaluation"),
+    *("reproduction", "server", "cli", "__main__"),
 ]
 
 

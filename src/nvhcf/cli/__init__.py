@@ -12,6 +12,7 @@ from nvhcf.cli.explain import explain
 from nvhcf.cli.export import export
 from nvhcf.cli.inspect import inspect
 from nvhcf.cli.recommend import recommend
+from nvhcf.cli.reproduce import reproduce
 from nvhcf.cli.serve import serve
 from nvhcf.cli.similar import similar
 from nvhcf.cli.train import train
@@ -40,6 +41,7 @@ COMMANDS: list[Callable[..., None]] = [
     serve,
     export,
     datasets,
+    reproduce,
 ]
 for command in COMMANDS:
     app.command()(reporting(command))

@@ -42,12 +42,12 @@ class PairTrainer:
     def step(self, rate: float) -> float:
         users, items = next(self._tiles)
         tile = users.feedback[:, items.rows.numpy()]
-        likes = np.stack([row_of_each_entry(tile), tile.indices])
+        likes = row_of_each_entry(tile), tile.indices
         rivals = likes[0].repeat(self.settings.negatives)
         drawn, found = _negatives(tile.astype(np.bool_).toarray(), rivals, self.random)
-        pairs = (torch.from_numpy(each).long() for each in (likes, np.stack([rivals[found], drawn[found]])))
+        liked, unliked = (torch.from_numpy(np.stack(pairs)).long() for pairs in (likes, (rivals[found], drawn[found])))
         with fast_products():
-            elbo = self.network.elbo(users, items, *pairs, self.generator)
+            elbo = self.network.elbo(users, items, liked, unliked, self.generator)
         usual_pairs = self._users[0].nnz * (1 + self.settings.negatives) / self.steps_an_epoch
         return descend(self._optimiser, -elbo / usual_pairs, rate)
 
