@@ -58,7 +58,9 @@ def test_a_removed_user_leaves_nothing_in_the_file(make, log, people, catalogue,
     arrays = saved(model, tmp_path / "model")
     assert not any(word in text_of(arrays) for word in ("leaver", "Tuvalu", "secret"))
     assert not set().union(*(holders_of(vector, arrays) for vector in vectors))
-    assert sorted(arrays["events.value"].view(EVENT)["time"].ravel()) == sorted(log.filter(c("user_id") != 7)["timestamp"])
+    assert sorted(arrays["events.value"].view(EVENT)["time"].ravel()) == sorted(
+        log.filter(c("user_id") != 7)["timestamp"]
+    )
     assert model.recommend("leaver", details=True)["source"][0] == "fallback"
     assert "leaver" not in model.similar_users(k=1000)["similar_id"]
 

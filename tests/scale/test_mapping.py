@@ -112,6 +112,7 @@ def test_many_ids_are_found_by_search_as_few_are_by_hash(monkeypatch, dtype):
     for many in (10**6, 10):
         monkeypatch.setattr(ids, "_MANY", many)
         id_map = ids.IdMap(known)
-        found.append([id_map.lookup(asked), id_map.add([5, 3]), id_map.add(["é"]), id_map.lookup(asked)])
+        found.append([id_map.lookup(asked), id_map.add([5, 3]), id_map.add([8]), list(id_map.column([0, 102, 103]))])
+        found[-1] += [id_map.add(["é"]), id_map.lookup(asked), id_map.series.to_list()]
     assert len(id_map._sorted)
     np.testing.assert_equal(*found)

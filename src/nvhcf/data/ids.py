@@ -41,8 +41,10 @@ class IdMap:
 
     @property
     def series(self) -> pl.Series:
-        if self._series.n_chunks() > 1:
-            self._series = self._series.rechunk()
+        if self._series.n_chunks() > 1:  # of many ids, only those that came later are copied
+            first = self._series.chunk_lengths()[0] if len(self) >= _MANY else 0
+            later = self._series[first:].rechunk()
+            self._series = self._series[:first].append(later) if first else later
         return self._series
 
     def take(self, indices: NDArray[np.integer[Any]] | Sequence[int]) -> pl.Series:
@@ -50,7 +52,7 @@ class IdMap:
 
     def column(self, indices: NDArray[np.integer[Any]]) -> NDArray[Any] | pl.Series:
         """`take` for a column of a result, in whichever form is quickest to make."""
-        if self._values is None and self._series.dtype.is_integer():
+        if self._values is None and self._series.dtype.is_integer() and self.series.n_chunks() == 1:
             self._values = self.series.to_numpy()
         return self.take(indices) if self._values is None else self._values[indices]
 

@@ -6,7 +6,7 @@ from nvhcf.arrays import Ints
 from nvhcf.errors import InputError
 from nvhcf.model.state import State
 from nvhcf.ranking.dot import DotScores
-from nvhcf.ranking.shortlist import Shortlisting, recall
+from nvhcf.ranking.shortlist import TUNED_LENGTH, Shortlisting, recall
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import top_k
 
@@ -33,5 +33,5 @@ def build_index(state: State) -> float:
     items.index = ItemIndex(items.vectors, typical, workers.threads)
     state.shortlisting = shortlisting = Shortlisting(items.index)
     shortlisting.tune(*asking(_USERS), workers)
-    trial = *asking(_USERS), 10, None, workers
+    trial = *asking(_USERS), TUNED_LENGTH, None, workers
     return recall(shortlisting.top_k(*trial)[0], top_k(*trial)[0])

@@ -17,11 +17,10 @@ from nvhcf.arrays import Array
 CAN_MAP = os.name == "posix"  # Windows would also refuse to replace a mapped file
 
 _MAP_FIXED = 0x10
-_LEAST_ROOM = 2**12
 
 
 def copied_from(file: BufferedReader, offset: int, length: int) -> Array:
-    content = np.zeros(2 * length + _LEAST_ROOM, np.uint8)[:length]
+    content = np.zeros(_room(length), np.uint8)[:length]
     file.seek(offset)
     file.readinto(content.data)
     return content
@@ -33,11 +32,16 @@ def mapped_from(file: BufferedReader, offset: int, length: int) -> Array:
     Python's mmap ends where the file does. So it only reserves the room, and the file is laid over its beginning.
     """
     lead, private = offset % mmap.PAGESIZE, mmap.MAP_PRIVATE
-    room = np.frombuffer(mmap.mmap(-1, lead + 2 * length + _LEAST_ROOM, flags=private), np.uint8, offset=lead)
+    room = np.frombuffer(mmap.mmap(-1, lead + _room(length), flags=private), np.uint8, offset=lead)
     address, access = room.ctypes.data - lead, mmap.PROT_READ | mmap.PROT_WRITE
     if _mmap()(address, lead + length, access, private | _MAP_FIXED, file.fileno(), offset - lead) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return room[:length]
+
+
+def _room(length: int) -> int:
+    """A pool of rows more than doubles before it is closed up."""
+    return 3 * length + 2**12
 
 
 @cache

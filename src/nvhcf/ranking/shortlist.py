@@ -10,37 +10,38 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nvhcf.arrays import Flags, Floats, Ints
-from nvhcf.compiled import kernel
+from nvhcf.compiled import inlined, kernel
 from nvhcf.ranking.dot import DotScores, dot
-from nvhcf.ranking.heap import replace_worst, sort_best_first, worse
+from nvhcf.ranking.heap import Id, replace_worst, sort_best_first, worse
 from nvhcf.ranking.prefetch import prefetch
 from nvhcf.ranking.rows import Rows
-from nvhcf.ranking.terms import Bar, Term
+from nvhcf.ranking.terms import Bar, Term, add_term
 from nvhcf.ranking.topk import top_k
 from nvhcf.workers import Workers
 
 if TYPE_CHECKING:
     from nvhcf.ranking.index import ItemIndex
 
+TUNED_LENGTH = 10
 _USERS_A_TASK = 256
 _SPARE = 24  # proposals beyond twice the length of a list
 _DEPTHS = (1, 8)  # whoever is still short of proposals after these tries is ranked exactly
 _NARROW = 0.25  # a filter that admits less of the catalogue is served exactly
+_FEW_USERS = 8  # and so is any filter for fewer users, as telling the index of it would take longer
 _WANTED_RECALL = 0.98
-_TINY = np.float32(1e-30)  # stands for a sum of 0, as 0 says that an item is untouched
 _NO_BAR = Rows.empty(1)
 
 
 class Shortlisting:
     def __init__(self, index: "ItemIndex") -> None:
-        self.index, self.probes = index, 4
+        self.index, self.probes = index, 2
         self._spare_sums: SimpleQueue[Floats] = SimpleQueue()  # clearing a new one would take longer than a list
 
     def tune(self, dense: DotScores, terms: Sequence[Term | Bar], workers: Workers) -> None:
-        """Probe as few cells as give these users nearly all of their exact top 10."""
-        exact = top_k(dense, terms, 10, None, workers)[0]
+        """Probe as few cells as give these users nearly all of their exact lists."""
+        exact = top_k(dense, terms, TUNED_LENGTH, None, workers)[0]
         while self.probes < self.index.cells:
-            if recall(self.top_k(dense, terms, 10, None, workers)[0], exact) >= _WANTED_RECALL:
+            if recall(self.top_k(dense, terms, TUNED_LENGTH, None, workers)[0], exact) >= _WANTED_RECALL:
                 return
             self.probes += self.probes // 2
 
@@ -50,7 +51,7 @@ class Shortlisting:
         """As `topk.top_k`."""
         n_users, n_items = dense.shape
         share = 1 if allowed is None else len(allowed) / n_items
-        if share < _NARROW or not 0 < k < share * n_items:
+        if share < _NARROW or (allowed is not None and n_users < _FEW_USERS) or not 0 < k < share * n_items:
             return top_k(dense, terms, k, allowed, workers)
         flags, admitted = np.zeros(0, np.bool_), None
         if allowed is not None:
@@ -61,7 +62,8 @@ class Shortlisting:
         def rank(part: slice) -> None:
             users = np.arange(part.start, part.stop)
             for depth in _DEPTHS:
-                own, probes = dense._replace(users=dense.users[users]), int(self.probes * depth**0.5 / share**2)
+                own = dense._replace(users=dense.users[users])
+                probes = int(self.probes * (depth * max(k / TUNED_LENGTH, 1)) ** 0.5 / share**2)
                 proposed, floor = self.index.search(own.users, depth * (2 * k + _SPARE), probes, admitted)
                 best[users], scores[users] = self._rescored(own, _of(terms, users), k, flags, proposed, floor)
                 # An item that is neither proposed nor touched scores at most `floor`.
@@ -114,48 +116,50 @@ def _rescore(
     best: Ints,
     scores: Floats,
 ) -> None:
-    """`sums` is zeros before and after. In between, minus infinity marks an item that is barred or dealt with."""
-    met, flat, k = np.empty(len(items) + 1, np.int32), items.reshape(-1), best.shape[1]
+    """`sums` is zeros before and after: each is cleared as it is read, so no item is offered twice."""
+    flat, width = items.reshape(-1), items.shape[1]
     for user in range(len(users)):
-        count, list_scores, list_items = 0, scores[user], best[user]
+        for links_of, link_start, link_stop, link_row, link_weight, start, stop, reached, value in terms:
+            own = links_of[user : user + 1]
+            add_term(
+                sums.reshape(1, -1), own, link_start, link_stop, link_row, link_weight, start, stop, reached, value
+            )
+        for item in proposed[user]:
+            for column in range(0, width, 16):
+                prefetch(flat, max(item, 0) * width + column)
+        _set_barred(user, bars, sums, -np.inf)
+
+        list_scores, list_items = scores[user], best[user]
         for item in proposed[user]:
             if item >= 0:
-                met[count], sums[item], count = item, _TINY, count + 1
-                for column in range(0, items.shape[1], 16):
-                    prefetch(flat, item * items.shape[1] + column)
-        n_proposed = count
-        for term in terms:
-            count = _touch(user, term, sums, met, count)
-        for rows, start, stop, barred in bars:
-            for item in barred[start[rows[user]] : stop[rows[user]]]:
-                sums[item] = -np.inf if sums[item] else 0
-
-        for n in range(count):
-            item = met[n]
-            added, sums[item] = sums[item], 0
-            # The product of an item that the index did not propose is at most `floor`.
-            if added == -np.inf or (n >= n_proposed and floor[user] + added < list_scores[0]):
-                continue
-            score = dot(users, user, items, item) + added
-            if worse(list_scores[0], list_items[0], score, item) and (not len(allowed) or allowed[item]):
-                replace_worst(list_scores, list_items, k, score, item)
+                _offer(users, user, items, item, sums[item], allowed, list_scores, list_items)
+                sums[item] = 0
+        # The product of any other item is at most `floor`, so few sums are large enough to matter.
+        needed = max(list_scores[0] - floor[user], np.float32(0))
+        for links_of, link_start, link_stop, link_row, _, start, stop, reached, _ in terms:
+            for row in link_row[link_start[links_of[user]] : link_stop[links_of[user]]]:
+                for entry in range(np.uint64(start[row]), np.uint64(stop[row])):
+                    at = np.uint32(reached[entry])
+                    total, sums[at] = sums[at], 0
+                    if total > needed:
+                        _offer(users, user, items, np.int32(at), total, allowed, list_scores, list_items)
+                        needed = max(list_scores[0] - floor[user], np.float32(0))
+        _set_barred(user, bars, sums, 0.0)
         sort_best_first(list_scores, list_items)
 
 
-@kernel
-def _touch(user: int, term: Any, sums: Floats, met: Ints, count: int) -> int:
-    """Add the term to `sums`, list the items that it touches first in `met`, and return the new length of that list."""
-    users, link_start, link_stop, link_row, link_weight, start, stop, item, value = term
-    last = link_stop[users[user]]
-    for link in range(link_start[users[user]], last):
-        ahead = link_row[min(link + 2, last - 1)]
-        for entry in range(start[ahead], min(stop[ahead], start[ahead] + 128), 16):
-            prefetch(item, entry)
-            prefetch(value, entry)
-        row, weight = link_row[link], link_weight[link]
-        for entry in range(np.uint64(start[row]), np.uint64(stop[row])):
-            at = np.uint32(item[entry])
-            before = sums[at]
-            met[count], after = at, before + weight * value[entry]
-            sums[at], count = after if after else _TINY, count + (before == 0)
-    return count
+@inlined
+def _offer(
+    users: Floats, user: int, items: Floats, item: Id, total: Any, allowed: Flags, scores: Floats, best: Ints
+) -> None:
+    """`total` is the sum of the sparse terms."""
+    score = dot(users, user, items, item) + total
+    if total > -np.inf and worse(scores[0], best[0], score, item) and (not len(allowed) or allowed[item]):
+        replace_worst(scores, best, len(best), score, item)
+
+
+@inlined
+def _set_barred(user: int, bars: Any, sums: Floats, value: float) -> None:
+    for rows, start, stop, barred in bars:
+        for item in barred[start[rows[user]] : stop[rows[user]]]:
+            sums[item] = value

@@ -23,7 +23,7 @@ class Term(NamedTuple):
 
     def add(self, part: slice, tile: Floats) -> None:
         """To `tile`, which has a row for each user in `part` and a column for each item."""
-        _add(tile, self.users[part].astype(np.int32, copy=False), *self.links.parts, *self.reach.parts)
+        add_term(tile, self.users[part].astype(np.int32, copy=False), *self.links.parts, *self.reach.parts)
 
     def at(self, indptr: Ints, items: Ints, n_items: int) -> Floats:
         """The term for user n and each of `items[indptr[n] : indptr[n + 1]]`."""
@@ -47,7 +47,7 @@ class Bar(NamedTuple):
 
 # The arrays of `Rows` come one by one, because numba takes longer to recognise a tuple than these loops take to run.
 @kernel
-def _add(
+def add_term(
     tile: Floats,
     users: Ints,
     link_start: Ints,
@@ -94,7 +94,7 @@ def _at(
     for n in range(len(users)):
         for pair in range(indptr[n], indptr[n + 1]):
             sums[0, items[pair]] = 0  # the others keep stale sums, which nobody reads
-        _add(sums, users[n : n + 1], link_start, link_stop, link_row, link_weight, start, stop, item, value)
+        add_term(sums, users[n : n + 1], link_start, link_stop, link_row, link_weight, start, stop, item, value)
         for pair in range(indptr[n], indptr[n + 1]):
             result[pair] = sums[0, items[pair]]
     return result
