@@ -1,7 +1,7 @@
 """Names for the array types that the layers hand to each other."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,12 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Array = NDArray[Any]
 Arrays = dict[str, Array]
+T = TypeVar("T")
 
 
-def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+def under(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def within(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+def within(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}

@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from nvhcf.errors import InputError
+
+Device = Literal["cpu", "cuda", "auto"]
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -16,9 +19,21 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _available(device: str) -> str:
+    if device == "cpu":
+        return device
+    if device not in ("cuda", "auto"):
+        raise InputError(f"device is 'cpu', 'cuda' or 'auto', not {device!r}. CUDA_VISIBLE_DEVICES picks among GPUs.")
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA GPU. Install its CUDA build, or use the device 'auto' or 'cpu'.")
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 class Workers:
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or _cores()
+    def __init__(self, threads: int | None = None, device: str = "cpu") -> None:
+        self.threads, self.device = threads or _cores(), _available(device)
 
     def map(self, function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
         if self.threads == 1 or len(tasks) <= 1:

@@ -7,12 +7,13 @@ from scipy.sparse import csr_array
 from torch.distributions import Bernoulli, Normal, kl_divergence
 
 from nvhcf import Settings
-from nvhcf.networks.decoders import softmax_log_likelihood
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import HybridNetwork
 from nvhcf.networks.layers import sparse_product
 from nvhcf.networks.paper import PaperNetwork, SideBatch
 from nvhcf.networks.priors import PriorNetwork
+from nvhcf.networks.softmax import softmax_log_likelihood
+from nvhcf.networks.sparse import Sparse
 
 
 def randn(*shape, seed=0):
@@ -46,21 +47,41 @@ def test_sparse_product_and_its_gradient():
     assert torch.autograd.gradcheck(lambda w: sparse_product(matrix, w), weight)
 
 
+def dense(rows):
+    return (rows @ torch.eye(rows.width)).numpy()
+
+
+def test_sparse_rows_agree_with_scipy():
+    matrix = sparse([[1, 0, 2, 0], [0, 0, 0, 0], [0, 0, 3, 0], [4, 0, 0, 5]])
+    rows, array = Sparse.of(matrix), matrix.toarray()
+    np.testing.assert_array_equal(dense(rows.take(torch.tensor([3, 1, 3, 0]))), array[[3, 1, 3, 0]])
+    np.testing.assert_array_equal(dense(rows.kept(rows.data % 2 == 0)), array * (array % 2 == 0))
+    np.testing.assert_array_equal(dense(rows.among(rows.columns())), array[:, [0, 2, 3]])
+    np.testing.assert_allclose(np.linalg.norm(dense(rows.unit()), axis=1), [1, 0, 1, 1], atol=1e-6)
+    for transposed in (rows.transposed, rows.transposed_by_sorting()):
+        np.testing.assert_array_equal(dense(transposed), array.T)
+
+
+def log_likelihood(draws, others, offset, targets, given, inclusion=None):
+    inclusion = torch.zeros_like(offset) if inclusion is None else inclusion
+    return softmax_log_likelihood(draws, others, offset, Sparse.of(targets), Sparse.of(given), inclusion)
+
+
 def test_softmax_decoder_and_its_gradient():
     targets, given = sparse([[1, 0, 0.5, 0], [0, 0, 0, 0], [0, 2, 0, 0]]), sparse([[0, 1, 0, 0], [1, 0, 0, 0], [0] * 4])
     inputs = [tensor.requires_grad_() for tensor in (randn(2, 3, 5), randn(4, 5, seed=1), randn(4, seed=2))]
     draws, others, offset = inputs
     logits = (draws @ others.T + offset).masked_fill(torch.from_numpy(given.toarray()) > 0, -1e4)
     expected = (logits.log_softmax(-1) * torch.from_numpy(targets.toarray())).sum() / 2
-    torch.testing.assert_close(softmax_log_likelihood(*inputs, targets, given), expected)
-    assert torch.autograd.gradcheck(lambda *tensors: softmax_log_likelihood(*tensors, targets, given), inputs)
+    torch.testing.assert_close(log_likelihood(*inputs, targets, given), expected)
+    assert torch.autograd.gradcheck(lambda *tensors: log_likelihood(*tensors, targets, given), inputs)
 
 
 def test_a_sampled_item_stands_for_those_left_out():
     draws, others, nothing = randn(1, 1, 5), randn(2, 5), sparse([[0] * 5])
-    whole = softmax_log_likelihood(draws, others[[0, 1, 1, 1, 1]], randn(5) * 0, sparse([[1, 0, 0, 0, 0]]), nothing)
+    whole = log_likelihood(draws, others[[0, 1, 1, 1, 1]], randn(5) * 0, sparse([[1, 0, 0, 0, 0]]), nothing)
     inclusion = torch.tensor([0.5, 0.25], dtype=torch.float64).log()
-    sampled = softmax_log_likelihood(draws, others, randn(2) * 0, sparse([[1, 0]]), sparse([[0, 0]]), inclusion)
+    sampled = log_likelihood(draws, others, randn(2) * 0, sparse([[1, 0]]), sparse([[0, 0]]), inclusion)
     torch.testing.assert_close(sampled, whole)
 
 

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from scipy.sparse import csr_array
 
 from nvhcf import NVHCFError
 from nvhcf.inference.evidence import Likes
 from nvhcf.inference.gates import USER_GATES, Gates, exposure_discount
+from nvhcf.networks.sparse import Sparse
+from nvhcf.training.algebra import leading_directions, ridge
 from nvhcf.training.gating import Lists, fit_gates
 from nvhcf.training.holdout import hold_out
 from nvhcf.training.loop import Schedule, train
@@ -78,7 +81,14 @@ class Scripted:
 
 def run(scout, epochs=None):
     kept = Scripted()
-    train(kept, scout, Schedule(2, 3, 40, tolerance=0.1, patience=2, cooling=0.5), epochs, Workers(2), lambda *_: None)
+    train(
+        kept,
+        scout,
+        Schedule((2, 2), 3, 40, tolerance=0.1, patience=2, cooling=0.5),
+        epochs,
+        Workers(2),
+        lambda *_: None,
+    )
     return kept.rates
 
 
@@ -86,6 +96,18 @@ def test_training_cools_down_once_the_hold_out_stops_improving():
     assert run(Scripted([9, 8, 7, 6, *[5.99] * 9])) == pytest.approx([1] * 12 + [1, 5 / 6, 4 / 6, 3 / 6, 2 / 6, 1 / 6])
     assert len(run(Scripted([9] * 9))) == 10
     assert len(run(Scripted([9] * 9), epochs=7)) == 14
+
+
+def test_the_closed_forms_agree_with_numpy():
+    random = np.random.default_rng(0)
+    array = (random.standard_normal((60, 3)) * [9, 6, 4] @ random.standard_normal((3, 8))).astype(np.float32)
+    rows, targets = Sparse.of(csr_array(array)), random.standard_normal((60, 2), np.float32)
+    expected = np.linalg.solve(array.T @ array + 50 * np.eye(8), array.T @ targets)
+    np.testing.assert_allclose(ridge(rows, torch.from_numpy(targets), 50, steps=20), expected, atol=1e-4)
+    directions, sizes = (found.numpy() for found in leading_directions(rows, 5, torch.Generator().manual_seed(0)))
+    np.testing.assert_allclose(array @ directions @ directions.T, array, atol=1e-2)
+    np.testing.assert_allclose(sizes[:3], np.linalg.svd(array)[1][:3] ** 2, rtol=1e-2)
+    assert not directions[:, 3:].any()
 
 
 def test_divergence_is_an_error():

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,6 @@ from nvhcf.baselines.base import Baseline, Training
 from nvhcf.baselines.sampling import epochs_of_pairs
 from nvhcf.baselines.scores import Scorer
 from nvhcf.data.tables import Table
-from nvhcf.networks.decoders import _fast_type
 from nvhcf.networks.layers import Dense
 from nvhcf.ranking.rows import kept, with_values
 from nvhcf.training.loop import descend, serial_torch
@@ -75,11 +73,6 @@ def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) 
     return count * epochs, cut()
 
 
-def fast() -> AbstractContextManager[Any]:
-    """Inside, matrix products use bfloat16 if the processor has it."""
-    return torch.autocast("cpu", enabled=_fast_type() == torch.bfloat16)
-
-
 def narrowed(table: Tensor) -> Tensor:
     """In the type that products use here."""
     return table.bfloat16() if torch.is_autocast_enabled("cpu") else table
@@ -92,7 +85,7 @@ def dropped(matrix: csr_array, share: float, random: np.random.Generator) -> csr
 
 
 class Linear(Dense):
-    """`Dense` in one operation, whose result stays in bfloat16 inside `fast`."""
+    """`Dense` in one operation, whose result stays in bfloat16 inside `fast_products`."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         return nn.functional.linear(inputs, self.weight.T, self.bias)

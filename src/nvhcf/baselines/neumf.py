@@ -9,11 +9,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, fast, pair_batches
+from nvhcf.baselines.learning import Descent, Linear, Neural, pair_batches
 from nvhcf.baselines.products import pair_dots, rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
 from nvhcf.baselines.squares import refit
 from nvhcf.networks.layers import normal
+from nvhcf.networks.precision import fast_products
 
 _TOWER = 64, 32, 16
 _SWEEPS, _CONFIDENCE, _L2 = 10, 8, 40
@@ -36,7 +37,7 @@ class NeuMF(Neural):
         descent = Descent(network.parameters(), steps, 0.003, self.decay)
         liked = torch.eye(1, 1 + self.negatives)
         for users, items in batches:
-            with fast():
+            with fast_products():
                 logits = network.logits(network.tables(), users, items)
             descent.step(binary_cross_entropy_with_logits(logits, liked.expand_as(logits)))
         tables = network.requires_grad_(False).tables()

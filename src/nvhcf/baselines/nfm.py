@@ -9,10 +9,11 @@ from torch.nn.functional import softplus
 
 from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Side, Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, fast, narrowed, pair_batches
+from nvhcf.baselines.learning import Descent, Linear, Neural, narrowed, pair_batches
 from nvhcf.baselines.products import rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
 from nvhcf.networks.layers import normal
+from nvhcf.networks.precision import fast_products
 from nvhcf.networks.sparse import Sparse
 
 _HIDDEN = 64
@@ -48,7 +49,7 @@ class NFM(Neural):
         steps, batches = pair_batches(data, self.negatives, np.flatnonzero(data.items.warm), self.epochs)
         descent = Descent(network.parameters(), steps, 0.01, self.decay)
         for users, items in batches:
-            with fast():
+            with fast_products():
                 both = scores(user.pooled(data.random), item.pooled(data.random), users, items)
             descent.step(softplus(both[:, 1:] - both[:, :1]).mean())
         network.requires_grad_(False)

@@ -8,11 +8,12 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, dropped, fast
+from nvhcf.baselines.learning import Descent, Linear, Neural, dropped
 from nvhcf.baselines.products import multinomial
 from nvhcf.baselines.scores import Scorer, by_row
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.layers import normal, sparse_product
+from nvhcf.networks.precision import fast_products
 from nvhcf.ranking.rows import unit_rows
 from nvhcf.training.loop import batches
 
@@ -64,6 +65,6 @@ class VAE(nn.Module):
         return logits
 
     def loss(self, posterior: Gaussian, targets: csr_array, beta: float) -> Tensor:
-        with fast():
+        with fast_products():
             logits = self.decode(posterior.draw(1, self.generator)[0])
         return beta * posterior.kl(Gaussian(torch.zeros(1), torch.zeros(1))).sum() - multinomial(targets, logits)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from nvhcf.cli.console import note, on_terminal, show_table
 from nvhcf.cli.files import check_output
-from nvhcf.cli.options import flag
+from nvhcf.cli.options import Device, flag
 from nvhcf.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,7 +65,9 @@ def told(
     }
 
 
-def load(model_file: Path, out: File, inputs: Iterable[File] = (), threads: int | None = None) -> "NVHCF":
+def load(
+    model_file: Path, out: File, inputs: Iterable[File] = (), threads: int | None = None, device: Device = "cpu"
+) -> "NVHCF":
     """The model, once it is clear that its answer can be written."""
     from nvhcf.data.output import check_target
 
@@ -75,7 +77,7 @@ def load(model_file: Path, out: File, inputs: Iterable[File] = (), threads: int 
 
     from nvhcf import NVHCF
 
-    model = NVHCF.load(model_file, threads=threads)
+    model = NVHCF.load(model_file, threads=threads, device=device)
     model.frame_kind = "polars"
     return model
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 from typer import Argument, Option
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nvhcf.settings import Settings
 
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="How many cores to use.", show_default="all")]
+Device = Annotated[Literal["cpu", "cuda", "auto"], Option(help="Where the heavy arithmetic runs.")]
 Paper = Annotated[bool, Option("--paper", help="The paper's model in place of the default.")]
 Seed = Annotated[int | None, Option(help="The same seed and data give the same result.")]
 Dim = Annotated[int | None, Option(help="The length of user and item vectors.")]

@@ -1,9 +1,10 @@
-"""Batch scoring under torchrun. The ranks never talk to each other: each writes the lists of its share of the users."""
+"""A process that torchrun started."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from nvhcf.cli.options import Device
 from nvhcf.errors import InputError
 
 
@@ -23,6 +24,19 @@ class Rank(NamedTuple):
         from nvhcf.workers import Workers
 
         return max(Workers().threads // self.on_this_machine, 1)
+
+    def take(self, device: Device) -> Device:
+        """Each rank of a machine gets a GPU of its own."""
+        from nvhcf.workers import Workers
+
+        if Workers(device=device).device == "cpu":
+            return "cpu"
+        import torch
+
+        if self.on_this_machine > (gpus := torch.cuda.device_count()):
+            raise InputError(f"{self.on_this_machine} ranks need as many GPUs, and this machine has {gpus}.")
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        return "cuda"
 
     def part_in(self, folder: Path) -> Path:
         """The folder's ending, as in lists.csv, chooses the format, which is otherwise Parquet."""

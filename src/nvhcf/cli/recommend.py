@@ -9,7 +9,7 @@ from nvhcf.cli import asking
 from nvhcf.cli.asking import File, Values, at_most_one
 from nvhcf.cli.console import note
 from nvhcf.cli.files import read_ids
-from nvhcf.cli.options import Threads, parse_pairs
+from nvhcf.cli.options import Device, Threads, parse_pairs
 from nvhcf.cli.ranks import Rank
 from nvhcf.errors import InputError
 from nvhcf.model.query import Query
@@ -54,6 +54,7 @@ def recommend(
     index: asking.Index = False,
     out: asking.Out = None,
     threads: Threads = None,
+    device: Device = "cpu",
 ) -> None:
     """Recommend items: a table on a terminal, CSV when piped."""
     at_most_one(user=user, user_list=user_list, all=everyone)
@@ -85,9 +86,10 @@ def recommend(
         if not (out and (everyone or user_list)):
             raise InputError("Under torchrun, give --all or --user-list, and --out with a folder for the parts.")
         out, threads = rank.part_in(out), threads or rank.threads()
+        device = rank.take(device)
 
     model = asking.load(
-        model_file, out, [user_list, history, profiles, item_list, exclude_list, exclude_pairs], threads
+        model_file, out, [user_list, history, profiles, item_list, exclude_list, exclude_pairs], threads, device
     )
     if index:
         note(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")

@@ -1,6 +1,7 @@
 """`nvhcf train`"""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,10 +9,13 @@ from typer import Exit, Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output
-from nvhcf.cli.options import DataOptions, Dim, Epochs, Paper, Seed, Threads, with_data_options
+from nvhcf.cli.options import DataOptions, Device, Dim, Epochs, Paper, Seed, Threads, with_data_options
+from nvhcf.cli.ranks import Rank
+from nvhcf.errors import InputError
 
 if TYPE_CHECKING:
     from nvhcf.settings import Settings
+    from nvhcf.training.team import Team
 
 REFUSED = 3
 
@@ -32,23 +36,49 @@ def train(
         Option(min=0, max=1, help="The same if it is under that of the model in --out by more than this share."),
     ] = None,
     threads: Threads = None,
+    device: Device = "cpu",
 ) -> None:
-    """Train a model on an event log and any feature tables."""
-    started = time.perf_counter()
-    check_output(out, data.paths())
-    settings = data.settings(paper, seed=seed, dim=dim, epochs=epochs)
-    dataset = data.read(settings)
-    note(dataset.report.summary())
-    if (min_ndcg, max_drop) != (None, None) and not _passes_gate(data, settings, out, min_ndcg, max_drop, threads):
-        note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
-        raise Exit(REFUSED)
+    """Train a model on an event log and any feature tables. Run again after an interruption, it resumes."""
+    started, settings, rank = time.perf_counter(), data.settings(paper, seed=seed, dim=dim, epochs=epochs), Rank.own()
+    is_paper, is_gated = settings.architecture == "paper", (min_ndcg, max_drop) != (None, None)
+    if rank and (is_paper or is_gated):
+        raise InputError("--paper, --min-ndcg and --max-drop work in one process only. Run them without torchrun.")
+    device = rank.take(device) if rank else device
+    with _joined(rank, device) as team:
+        if team and team.rank:
+            from nvhcf.training.twins import follow
 
-    from nvhcf import NVHCF  # only now, so that a mistake in the data is reported without waiting for PyTorch
+            follow(settings, team)
+            return
+        check_output(out, data.paths())
+        dataset = data.read(settings)
+        note(dataset.report.summary())
+        if is_gated and not _passes_gate(data, settings, out, min_ndcg, max_drop, threads):
+            note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
+            raise Exit(REFUSED)
 
-    model = NVHCF(settings, threads=threads).fit(dataset)
+        from nvhcf import NVHCF  # only now, so that a mistake in the data is reported without waiting for PyTorch
+
+        checkpoint = None if is_paper else out.with_name(f"{out.name}.checkpoint")
+        try:
+            model = NVHCF(settings, threads=threads, device=device).fit(dataset, checkpoint=checkpoint, team=team)
+        except KeyboardInterrupt:
+            if checkpoint and checkpoint.exists():
+                note(f"Interrupted. The same command goes on from {checkpoint}.")
+            raise
     model.save(out)
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
     note(model.training.summary())
     note(f"Saved {out} ({out.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
+
+
+def _joined(rank: Rank | None, device: str) -> AbstractContextManager["Team | None"]:
+    if rank is None:
+        return nullcontext()
+    from nvhcf.training.team import Team
+
+    return Team.under_torchrun(device)
 
 
 def _passes_gate(

@@ -46,7 +46,7 @@ class Course:
                 own = model.settings.model_dump(include=_OWN_READING, exclude_defaults=True)
                 same = features and own.items() <= self._settings.model_dump().items()
                 data = self.dataset if same else self._read(own, features=features)
-                model.fit(replace(data, users=IdMap(data.users.series), items=IdMap(data.items.series)))  # it adds ids
+                model.fit(data)
                 if features:
                     model.update(user_features=self._eventless("user"), item_features=self._eventless("item"))
             elif isinstance(model, Baseline):

@@ -29,6 +29,7 @@ USER_GATES = {
     "recent_by_features": (1, 1, 1, 1),
     "peers_by_likes": (6, 6, 4, 0.9),
     "peers_by_features": (0.56, 0.55, 0.59, 0.36),
+    "spectral": (0.2, 0.2, 0.5, 1),
 }
 # These weigh an item that came after the fit. A trained item's signals count in full, and it needs no clues.
 ITEM_GATES = {

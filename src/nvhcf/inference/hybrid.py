@@ -29,9 +29,9 @@ NEXT_LIKES = 10  # `score_std` tells how far so many more likes move a score
 MOVEMENT_BOUNDS = np.array([(0.3, 2), (-5, 5), (-3, -0.1), (-3, -0.1), (-3, -0.1)]).T
 _LINKS = (*GRAPHS, "peers")
 _OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
-_OF_ITEMS = ("anchor", "offset", "item_vector", "item_scale", "lift", "young_until")
+_OF_ITEMS = ("anchor", "spectral", "offset", "item_vector", "item_scale", "lift", "young_until")
 _TASTE_WEIGHT = 0.5  # a typical gate, as the scale of a user's vector has to shrink with evidence and gates need not
-_USERS_A_BLOCK = 65_536
+USERS_A_BLOCK = 65_536
 
 
 class HybridProfiles(NamedTuple):
@@ -56,7 +56,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         cls, settings: Settings, evidence: Evidence, weights: Arrays, tables: Arrays, workers: Workers
     ) -> "HybridScorer":
         """Trained networks under which nobody is inferred yet."""
-        width = settings.dim + len(LEVELS) + 1
+        width = settings.dim + tables["spectral"].shape[1] + len(LEVELS) + 1
         arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
         arrays["tables.movement"] = np.eye(MOVEMENT_BOUNDS.shape[1], dtype=np.float32)[0]
         arrays |= {f"tables.{name}": np.zeros(0, np.float32) for name in ("lift", "young_until")}
@@ -91,8 +91,8 @@ class HybridScorer(Scorer[HybridProfiles]):
         self._grow()
         if len(items):
             self.reader.anchor(items)
-        for start in range(0, len(users), _USERS_A_BLOCK):
-            block = users[start : start + _USERS_A_BLOCK]
+        for start in range(0, len(users), USERS_A_BLOCK):
+            block = users[start : start + USERS_A_BLOCK]
             self.put_users(block, self.reader.users(self.evidence.histories(block)))
         if len(items):
             self.put_items(self.reader.items(items))
@@ -110,7 +110,9 @@ class HybridScorer(Scorer[HybridProfiles]):
         latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
         own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
         own += self.tables["lift"][signals.rows]
-        self.tables["item_vector"][signals.rows] = np.column_stack([latent, signals.levels, own])
+        self.tables["item_vector"][signals.rows] = np.column_stack(
+            [latent, self.tables["spectral"][signals.rows], signals.levels, own]
+        )
         self.tables["item_scale"][signals.rows] = signals.scale
         if "_item_vectors" in vars(self):
             self._item_vectors.refresh(self.tables["item_vector"], signals.rows)
@@ -123,7 +125,14 @@ class HybridScorer(Scorer[HybridProfiles]):
     def profiles(self, signals: UserSignals) -> HybridProfiles:
         gates, count = self.gates.of_users(signals.count), len(signals.count)
         latent = sum(gates[name][:, None] * tastes for name, tastes in signals.tastes.items())
-        vectors = np.column_stack([latent, *(gates[name] for name in LEVELS), np.ones(count, np.float32)])
+        vectors = np.column_stack(
+            [
+                latent,
+                gates["spectral"][:, None] * signals.spectral,
+                *(gates[name] for name in LEVELS),
+                np.ones(count, np.float32),
+            ]
+        )
         history, links = signals.histories["history"], {}
         for graph in GRAPHS:
             weights = (

@@ -1,5 +1,6 @@
 """Runs the default model's networks and neighbour regressions on the evidence."""
 
+from bisect import bisect
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,7 +13,7 @@ from nvhcf.inference.signals import CLUES, ItemSignals, UserSignals
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import HybridNetwork
 from nvhcf.networks.layers import restored, sparse_product
-from nvhcf.ranking.neighbours import Space, neighbour_weights
+from nvhcf.ranking.neighbours import SEARCH_BUDGET, Space, neighbour_weights
 from nvhcf.ranking.rows import Rows, TwoWay, scaled, unit_rows, with_values
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
@@ -20,6 +21,7 @@ from nvhcf.workers import Workers
 _LIKES_RIDGE = 60.0
 _USER_FEATURE_RIDGE = 2.0
 _ITEM_FEATURE_RIDGE = 1.2
+_CROWDS = (65_536, 262_144)  # users
 _ITEMS_A_BLOCK = 4096
 
 
@@ -54,14 +56,18 @@ class Reader:
         posteriors = {name: network.user_posterior(row, anchors, prior.log_scale) for name, row in histories.items()}
         tastes = {name: (q.mean - network.centre).numpy() * (count > 0)[:, None] for name, q in posteriors.items()}
 
-        trained, k = evidence.at_fit.users, self.settings.neighbours // 3
-        by_likes = _likes_space(evidence.likes.rows, evidence.likes.columns, trained, evidence.item_weight)
+        # In a crowd there are look-alikes at every turn, so a short search and a few of them will do.
+        crowding = bisect(_CROWDS, evidence.n_users)
+        trained, k = evidence.at_fit.users, self.settings.neighbours // 3 >> crowding
+        budget = SEARCH_BUDGET // 4**crowding
+        by_likes = _likes_space(evidence.likes.rows, evidence.likes.columns, trained, evidence.item_weight, budget)
         peers = {"likes": neighbour_weights(users.likes, users.rows, by_likes, k, self.workers)}
         if self.settings.user_prior:
-            by_features = _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE)
+            by_features = _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE, budget)
             peers["features"] = neighbour_weights(users.features, users.rows, by_features, k, self.workers)
         scale = posteriors["history"].log_scale.exp().numpy()
-        return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, scale, histories, peers)
+        spectral = histories["history"] @ self.tables["spectral"]
+        return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, spectral, scale, histories, peers)
 
     def items(self, rows: Ints) -> ItemSignals:
         evidence, at_fit = self.evidence, self.evidence.at_fit
@@ -139,9 +145,19 @@ def mean_audience(audiences: csr_array, tastes: Floats) -> torch.Tensor:
     return sparse_product(shares, torch.from_numpy(tastes))
 
 
-def _likes_space(rows: Rows, columns: Rows, trained: Flags, column_weight: Floats) -> Space:
-    return Space(rows, columns, trained, column_weight, ridge=_LIKES_RIDGE, relative_ridge=0.5)
+def _likes_space(
+    rows: Rows, columns: Rows, trained: Flags, column_weight: Floats, budget: int = SEARCH_BUDGET
+) -> Space:
+    return Space(rows, columns, trained, column_weight, ridge=_LIKES_RIDGE, relative_ridge=0.5, budget=budget)
 
 
-def _feature_space(features: TwoWay, trained: Flags, ridge: float) -> Space:
-    return Space(features.rows, features.columns, trained, np.ones(features.width, np.float32), ridge, relative_ridge=0)
+def _feature_space(features: TwoWay, trained: Flags, ridge: float, budget: int = SEARCH_BUDGET) -> Space:
+    return Space(
+        features.rows,
+        features.columns,
+        trained,
+        np.ones(features.width, np.float32),
+        ridge,
+        relative_ridge=0,
+        budget=budget,
+    )

@@ -14,6 +14,7 @@ CLUES = ("offset", "log_likes", "prior_bias", "prior_reach", "gained_reach", "ap
 class UserSignals:
     count: Ints
     tastes: dict[str, Floats]  # from the "history", from its "recent" end, and from the "profile"
+    spectral: Floats  # the history's coordinates along the likes' singular vectors
     scale: Floats
     histories: dict[str, csr_array]  # "history" and "recent", of unit length
     peers: dict[str, csr_array]  # neighbours by "likes" and by "features"

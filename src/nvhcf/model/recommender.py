@@ -7,13 +7,14 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from threading import RLock
-from typing import Any, Self, Unpack, get_args
+from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 import polars as pl
 
 from nvhcf.data.columns import Side, listed
 from nvhcf.data.dataset import Dataset, read_dataset
 from nvhcf.data.frames import FrameKind, to_frame
+from nvhcf.data.ids import IdMap
 from nvhcf.data.report import DataReport
 from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NotFittedError
@@ -32,14 +33,17 @@ from nvhcf.model.storage import packed, save, unpacked
 from nvhcf.model.vocabulary import former_columns
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
-from nvhcf.workers import Workers
+from nvhcf.workers import Device, Workers
+
+if TYPE_CHECKING:
+    from nvhcf.training.team import Team
 
 
 class NVHCF:
     """A hybrid recommender for known and new users and items.
 
-    Keyword arguments other than `threads` and `progress` are fields of `Settings`. A model may be shared between
-    threads: its calls take turns.
+    Keyword arguments other than `threads`, `device` and `progress` are fields of `Settings`. A model may be shared
+    between threads: its calls take turns.
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class NVHCF:
         settings: Settings | None = None,
         *,
         threads: int | None = None,
+        device: Device = "cpu",
         progress: bool | None = None,
         **values: Any,
     ) -> None:
@@ -55,7 +60,9 @@ class NVHCF:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
         self.settings = Settings(**(settings.model_dump(exclude_unset=True) if settings else {}) | values)
-        self._workers, self._progress, self._lock = Workers(threads), progress, RLock()
+        if self.settings.architecture == "paper" and device == "cuda":
+            raise InputError("The paper's model runs on the CPU only. Leave the device out, or use 'auto'.")
+        self._workers, self._progress, self._lock = Workers(threads, device), progress, RLock()
         self._fitted: State | None = None
 
     @classmethod
@@ -64,19 +71,35 @@ class NVHCF:
         values["architecture"] = "paper"
         return cls(settings, **values)
 
-    def fit(self, interactions: Table | Dataset, user_features: Table = None, item_features: Table = None) -> Self:
-        """Train afresh, until the hold-out says to stop. The result has learned from every event."""
+    def fit(
+        self,
+        interactions: Table | Dataset,
+        user_features: Table = None,
+        item_features: Table = None,
+        *,
+        checkpoint: str | PathLike[str] | None = None,
+        team: "Team | None" = None,
+    ) -> Self:
+        """Train afresh, until the hold-out says to stop. The result has learned from every event.
+
+        Args:
+            checkpoint: A file to keep the progress in. A fit with the same data and settings goes on from there.
+            team: For `nvhcf train` under torchrun.
+        """
         started = time.perf_counter()
-        if isinstance(interactions, Dataset):
-            data = interactions
+        if isinstance(interactions, Dataset):  # the model will add to its ids
+            data = replace(interactions, users=IdMap(interactions.users.series), items=IdMap(interactions.items.series))
         else:
             data = read_dataset(interactions, user_features, item_features, self.settings)
         from nvhcf.model.progress import progress_bar
         from nvhcf.training.fitting import fit_scorer  # only training needs PyTorch's optimisers
+        from nvhcf.training.team import Team
+        from nvhcf.training.twins import Run
 
-        likes = Likes.of(data.feedback)
+        likes, workers = Likes.of(data.feedback), self._workers
         with progress_bar(self._progress) as progress:
-            scorer, rounds = fit_scorer(self.settings, evidence_in(data, likes), likes, self._workers, progress)
+            run = Run(workers, progress, team or Team(workers.device), Path(checkpoint) if checkpoint else None)
+            scorer, rounds = fit_scorer(self.settings, evidence_in(data, likes), likes, run)
         self._fitted = State.of(self.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
         return self
 
@@ -246,14 +269,21 @@ class NVHCF:
             save(self._state, Path(path))
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, threads: int | None = None, mapped: bool | None = None) -> Self:
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        threads: int | None = None,
+        device: Device = "cpu",
+        mapped: bool | None = None,
+    ) -> Self:
         """Read a file that `save` wrote.
 
         Args:
             mapped: Map the file into memory, or else copy it there. By default a file of 256 MB or more is mapped.
                 A mapped file may be replaced or deleted, but must not be overwritten in place.
         """
-        model, (arrays, origin) = cls(threads=threads), read_archive(Path(path), mapped)
+        model, (arrays, origin) = cls(threads=threads, device=device), read_archive(Path(path), mapped)
         model._fitted = unpacked(arrays, model._workers, origin)
         model.settings = model._fitted.settings
         return model
@@ -309,12 +339,13 @@ class NVHCF:
         return {
             "settings": self.settings,
             "threads": self._workers.threads,
+            "device": "cpu" if self._workers.device == "cpu" else "auto",
             "progress": self._progress,
             "arrays": arrays,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        NVHCF.__init__(self, state["settings"], threads=state["threads"], progress=state["progress"])
+        NVHCF.__init__(self, state["settings"], **{name: state[name] for name in ("threads", "device", "progress")})
         self._fitted = state["arrays"] and unpacked(state["arrays"], self._workers)
 
     @property

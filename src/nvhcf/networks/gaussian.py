@@ -13,7 +13,8 @@ class Gaussian:
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
         """Reparameterised draws: count x rows x dimensions."""
-        return self.mean + self.log_scale.exp() * torch.randn((count, *self.mean.shape), generator=generator)
+        noise = torch.randn((count, *self.mean.shape), generator=generator, device=self.mean.device)
+        return self.mean + self.log_scale.exp() * noise
 
     def kl(self, prior: "Gaussian") -> Tensor:
         """KL(self || prior) of each row, in closed form."""

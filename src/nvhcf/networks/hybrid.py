@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from nvhcf.networks.encoders import PoolingEncoder
 from nvhcf.networks.gaussian import Gaussian
-from nvhcf.networks.layers import sparse_product
 from nvhcf.networks.priors import Prior, PriorNetwork, StandardPrior
+from nvhcf.networks.sparse import Sparse
 from nvhcf.settings import Settings
 
 _PRIOR_HIDDEN = 32
 _ENCODER_HIDDEN = 128
 _TASTE_REACH = 4.0  # item vectors lie in the unit ball, so the tastes set how sharp a softmax can get
-_ITEM_PRECISION = 40.0  # of an item's prior, before its features have their say
+_ITEM_PRECISION = 60.0  # of an item's prior, before its features have their say
 _NEWTON_STEPS = 2
 _DAMPING = 0.7
 PANEL = 1024  # users who stand for everyone in the item decoder's softmax
@@ -60,11 +60,11 @@ class HybridNetwork(nn.Module):
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
 
-    def user_posterior(self, history: csr_array, vectors: Tensor, log_scale: Tensor) -> Gaussian:
+    def user_posterior(self, history: csr_array | Sparse, vectors: Tensor, log_scale: Tensor) -> Gaussian:
         """Tastes from histories of unit length, under a prior of the given scale."""
-        count = torch.from_numpy(history.indptr).diff().float()
+        history = Sparse.of(history)
         prior = Gaussian(self.user.posterior.reach * self.origin, log_scale)
-        posterior: Gaussian = self.user.posterior(sparse_product(history, vectors), count, prior)
+        posterior: Gaussian = self.user.posterior(history @ vectors, history.lengths.float(), prior)
         return posterior
 
     def item_prior(self, features: csr_array) -> tuple[Gaussian, Tensor]:

@@ -5,7 +5,8 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nvhcf.networks.gaussian import Gaussian
-from nvhcf.networks.layers import Dense, normal, sparse_product
+from nvhcf.networks.layers import Dense, normal
+from nvhcf.networks.sparse import Sparse
 
 
 class PriorNetwork(nn.Module):
@@ -19,18 +20,15 @@ class PriorNetwork(nn.Module):
         self.to_log_scale = Dense(hidden, dim, generator, gain=0)
 
     def forward(self, features: csr_array) -> Gaussian:
-        hidden = self._hidden(features)
-        return Gaussian(self._mean(features, hidden), self.to_log_scale(hidden))
+        rows = Sparse.of(features)
+        hidden = (rows @ self.first).relu()
+        mean = self.to_mean(hidden)
+        return Gaussian(mean if self.skip is None else mean + rows @ self.skip, self.to_log_scale(hidden))
 
-    def mean(self, features: csr_array) -> Tensor:
-        return self._mean(features, self._hidden(features))
-
-    def _hidden(self, features: csr_array) -> Tensor:
-        return sparse_product(features, self.first).relu()
-
-    def _mean(self, features: csr_array, hidden: Tensor) -> Tensor:
-        mean: Tensor = self.to_mean(hidden)
-        return mean if self.skip is None else mean + sparse_product(features, self.skip)
+    def mean_from(self, features: Sparse, first: Tensor, skip: Tensor) -> Tensor:
+        """The mean, from only those rows of `first` and `skip` that the columns of `features` stand for."""
+        mean: Tensor = self.to_mean((features @ first).relu()) + features @ skip
+        return mean
 
 
 class StandardPrior(nn.Module):
@@ -41,10 +39,7 @@ class StandardPrior(nn.Module):
         self.dim = dim
 
     def forward(self, features: csr_array) -> Gaussian:
-        return Gaussian(self.mean(features), self.mean(features))
-
-    def mean(self, features: csr_array) -> Tensor:
-        return torch.zeros(features.shape[0], self.dim)
+        return Gaussian(*torch.zeros(2, features.shape[0], self.dim))
 
 
 Prior = PriorNetwork | StandardPrior

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from scipy.sparse import csr_array
-from torch import Tensor
+from torch import Tensor, from_numpy
 from torch.nn.functional import embedding_bag, pad
 
 
@@ -25,7 +25,7 @@ class Sparse:
         if isinstance(matrix, Sparse):
             return matrix
         indptr = np.asarray(matrix.indptr, matrix.indices.dtype)
-        return cls(*map(torch.from_numpy, (indptr, matrix.indices, matrix.data)), width=matrix.shape[1])  # type: ignore[misc]
+        return cls(from_numpy(indptr), from_numpy(matrix.indices), from_numpy(matrix.data), matrix.shape[1])
 
     def to(self, device: torch.device) -> Self:
         return replace(self, indptr=self.indptr.to(device), indices=self.indices.to(device), data=self.data.to(device))

@@ -6,11 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from nvhcf.arrays import Floats, Ints
-from nvhcf.ranking.dot import RUN
+from nvhcf.ranking.dot import RUN, DotScores
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.workers import Workers
 
 _USERS_A_TASK = 256
+_WORTH_A_GPU = 2**26  # scores; fewer are done before the vectors would have arrived
 
 
 class DenseScores(Protocol):
@@ -34,6 +35,10 @@ def top_k(
     """Items and scores, users x k, best first. A slot that nothing can fill has item -1."""
     n_users, n_items = dense.shape
     k, width = min(k, n_items if allowed is None else len(allowed)), -(-n_items // RUN) * RUN
+    if workers.device != "cpu" and isinstance(dense, DotScores) and k and n_users > max(_WORTH_A_GPU // n_items, 256):
+        from nvhcf.ranking.gpu import top_k_on
+
+        return top_k_on(workers.device, dense, terms, k, allowed)
     best, scores = np.full((n_users, k), -1, np.int32), np.full((n_users, k), -np.inf, np.float32)
     if allowed is not None:
         blank = np.full(width, -np.inf, np.float32)

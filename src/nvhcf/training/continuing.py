@@ -1,6 +1,7 @@
 """Training on from a scorer's weights, with evidence that may have more users, items and feature values."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,9 @@ from nvhcf.training.loop import Progress, Schedule, Trainer, serial_torch, train
 from nvhcf.training.masked import MaskedTrainer
 from nvhcf.training.pairs import PairTrainer
 from nvhcf.training.record import Round
+from nvhcf.training.share import Share
+from nvhcf.training.spectrum import Spectrum
+from nvhcf.training.team import Team
 from nvhcf.workers import serial_blas
 
 _ROUND_STEPS = 16
@@ -59,17 +63,17 @@ def continue_scorer(
     def run(trainer: Trainer, fewest_steps: int, share: float) -> list[Round]:
         size = trainer.steps_an_epoch
         passes = epochs or max(_FEWEST_EPOCHS, -(-fewest_steps // size))
-        schedule = Schedule(_ROUND_STEPS, 0, 0, tolerance=0, patience=0, cooling=4)
+        schedule = Schedule((_ROUND_STEPS, 256), 0, 0, tolerance=0, patience=0, cooling=4)
         return train(_Gentle(trainer, size, share), None, schedule, passes, workers, progress)
 
     scorer: Scorer[Any]
     with serial_torch(), serial_blas():
         if isinstance(old, HybridScorer):
-            masked = MaskedTrainer(settings, evidence, None)
+            masked = MaskedTrainer(settings, Share.of(evidence), Team(workers.device))
             _inherit(masked.network, {n: w for n, w in old.weights.items() if not n.startswith(_FINISHED)}, former)
-            _inherit_items(masked, old)
+            _inherit_items(masked, evidence, old)
             rounds = run(masked, fewest_steps=32, share=0.3)  # its full rate would undo what is learned
-            scorer = finish(masked, workers)
+            scorer = finish(masked, evidence, Spectrum.of(evidence, settings), workers)
             scorer.gates, scorer.tables["movement"] = old.gates, old.tables["movement"]
         else:
             pairs = PairTrainer(settings, evidence, None)
@@ -86,19 +90,21 @@ def _inherit(network: nn.Module, weights: Mapping[str, Array], former: Mapping[s
     for name, parameter in network.named_parameters():
         if name not in weights:
             continue
-        (side, _, layer), old, new = name.partition("."), weights[name], parameter.detach().numpy()
+        (side, _, layer), old, new = name.partition("."), weights[name], parameter.detach().cpu().numpy()
         if layer in OF_FEATURES:
             known = former[side] >= 0
             new[known] = old[former[side][known]]
         else:
             new[tuple(map(slice, old.shape))] = old
+        parameter.detach().copy_(torch.from_numpy(new))
 
 
 @torch.no_grad()
-def _inherit_items(trainer: MaskedTrainer, old: HybridScorer) -> None:
+def _inherit_items(trainer: MaskedTrainer, evidence: Evidence, old: HybridScorer) -> None:
     """Choose the offsets that put each trained item where it was. This undoes the squashing of `split_items`."""
     items = np.flatnonzero(old.evidence.at_fit.items)
     anchors = torch.from_numpy(old.tables["anchor"][items])
     vectors = anchors * (0.5 / (1 - anchors.square().sum(1, keepdim=True).clamp(max=_LONGEST))).sqrt()
-    trainer.offset[items, :-1] = vectors - trainer.network.item.prior.mean(trainer.features[items])[:, :-1]
-    trainer.offset[items, -1] = torch.from_numpy(old.tables["offset"][items, -1])
+    prior = deepcopy(trainer.network.item.prior).cpu()(evidence.item_features.matrix(items)).mean
+    offsets = torch.column_stack([vectors - prior[:, :-1], torch.from_numpy(old.tables["offset"][items, -1])])
+    trainer.offsets.weight[items] = offsets.to(trainer.offsets.weight.device)

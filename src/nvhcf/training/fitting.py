@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from nvhcf.arrays import Floats
-from nvhcf.inference.evidence import AtFit, Evidence, Likes
+from nvhcf.errors import InputError
+from nvhcf.inference.evidence import Evidence, Likes
 from nvhcf.inference.gates import Gates
-from nvhcf.inference.hybrid import HybridScorer
+from nvhcf.inference.hybrid import USERS_A_BLOCK, HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import Scorer
 from nvhcf.inference.signals import ItemSignals
@@ -16,44 +17,46 @@ from nvhcf.settings import Settings
 from nvhcf.training.finishing import finish
 from nvhcf.training.gating import fit_gates
 from nvhcf.training.holdout import Holdout, hold_out
-from nvhcf.training.loop import Progress, Schedule, serial_torch, train
-from nvhcf.training.masked import MaskedTrainer
+from nvhcf.training.loop import Schedule, serial_torch, train
 from nvhcf.training.movement import fit_movement
 from nvhcf.training.pairs import PairTrainer
 from nvhcf.training.record import Round
 from nvhcf.training.trials import hold_trials
-from nvhcf.workers import Workers, serial_blas
+from nvhcf.training.twins import Run, lead
+from nvhcf.workers import serial_blas
 
-_HYBRID = Schedule(round_steps=10, fewest_rounds=3, most_rounds=40, tolerance=0.1, patience=2, cooling=1.0)
-_PAPER = Schedule(round_steps=32, fewest_rounds=6, most_rounds=40, tolerance=0.06, patience=2, cooling=0.7)
+_PAPER = Schedule(
+    round_steps=(32, 2**31), fewest_rounds=6, most_rounds=40, tolerance=0.06, patience=2, cooling=2.0, scout_cools=False
+)
 
 
-def fit_scorer(
-    settings: Settings, evidence: Evidence, likes: Likes, workers: Workers, progress: Progress
-) -> tuple[Scorer[Any], list[Round]]:
-    fit = _fit_paper if settings.architecture == "paper" else _fit_hybrid
+def fit_scorer(settings: Settings, evidence: Evidence, likes: Likes, run: Run) -> tuple[Scorer[Any], list[Round]]:
     holdout = hold_out(likes, np.random.default_rng(settings.seed))
     with serial_torch(), serial_blas():
-        return fit(settings, evidence, holdout, workers, progress)
+        if settings.architecture == "paper":
+            return _fit_paper(settings, evidence, holdout, run)
+        return _fit_hybrid(settings, evidence, likes, holdout, run)
 
 
 def _fit_hybrid(
-    settings: Settings, evidence: Evidence, holdout: Holdout | None, workers: Workers, progress: Progress
+    settings: Settings, evidence: Evidence, likes: Likes, holdout: Holdout | None, run: Run
 ) -> tuple[HybridScorer, list[Round]]:
-    kept = MaskedTrainer(settings, evidence, None)
-    scout = MaskedTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
-    rounds = train(kept, scout, _HYBRID, settings.epochs, workers, progress)
-    progress("neighbours and gates", 1)
-    scorer, *scouts = workers.map(lambda trainer: finish(trainer, workers), [kept, scout] if scout else [kept])
-    users, items = np.arange(evidence.n_users), np.arange(evidence.n_items)
+    workers = run.workers
+    twins, rounds = lead(settings, evidence, likes, holdout, run)
+    run.progress("neighbours and gates", 1)
+    scorer, *scouts = workers.map(lambda twin: finish(*twin, workers), twins)
+    twins.clear()  # for their memory, as with the scout below
+    items, (first, rest) = np.arange(evidence.n_items), np.split(np.arange(evidence.n_users), [USERS_A_BLOCK])
 
     # Judging keeps one core busy, so the kept model's neighbours, which can fill any number, wait for it to begin.
-    scouted = [(each, each.reader.items(items)) for each in scouts]
-    with workers.beside(lambda: _judge(*scouted[0], holdout) if holdout else None) as judged:
-        user_signals, item_signals = scorer.reader.users(evidence.histories(users)), scorer.reader.items(items)
+    scouted = [(scout, scout.reader.items(items)) for scout in scouts]
+    scouts.clear()
+    with workers.beside(lambda: _judge(*scouted.pop(), holdout) if holdout else None) as judged:
+        user_signals, item_signals = scorer.reader.users(evidence.histories(first)), scorer.reader.items(items)
         scorer.gates, scorer.tables["movement"] = judged() or (scorer.gates, scorer.tables["movement"])
-    scorer.put_users(users, user_signals)
+    scorer.put_users(first, user_signals)
     scorer.put_items(item_signals)
+    scorer.refresh(rest, items[:0])
     return scorer, rounds
 
 
@@ -65,16 +68,13 @@ def _judge(scout: HybridScorer, items: ItemSignals, holdout: Holdout) -> tuple[G
 
 
 def _fit_paper(
-    settings: Settings, evidence: Evidence, holdout: Holdout | None, workers: Workers, progress: Progress
+    settings: Settings, evidence: Evidence, holdout: Holdout | None, run: Run
 ) -> tuple[PaperScorer, list[Round]]:
+    if run.checkpoint or run.team.size > 1:
+        raise InputError("The paper's model trains in one process and without a checkpoint. The default has both.")
     kept = PairTrainer(settings, evidence, None)
-    scout = PairTrainer(settings, _without(holdout, evidence), holdout.later.matrix) if holdout else None
-    rounds = train(kept, scout, _PAPER, settings.epochs, workers, progress)
-    scorer = PaperScorer.untouched(settings, evidence, weights_of(kept.network), workers)
+    scout = PairTrainer(settings, holdout.evidence(evidence), holdout.later.matrix) if holdout else None
+    rounds = train(kept, scout, _PAPER, settings.epochs, run.workers, run.progress)
+    scorer = PaperScorer.untouched(settings, evidence, weights_of(kept.network), run.workers)
     scorer.refresh(np.arange(evidence.n_users), np.arange(evidence.n_items))
     return scorer, rounds
-
-
-def _without(holdout: Holdout, evidence: Evidence) -> Evidence:
-    at_fit = AtFit.of(holdout.train, holdout.train.matrix.indices)
-    return Evidence(holdout.train, evidence.user_features.matrix(), evidence.item_features.matrix(), at_fit)

@@ -17,7 +17,10 @@ Pair = tuple[Array, Array]  # something of the user gates, and the same of the i
 _SHARED_LEEWAY, _KNOT_LEEWAY = 0.3, 0.15
 _ITEM_LEEWAY, _CLUE_LEEWAY, _OFFSET_LEEWAY = 0.3, 0.08, 1.5
 _OUTCOMES_A_USER, _OUTCOMES_AN_ITEM = 4, 10
-_ITERATIONS = 50
+_ITERATIONS = 40
+# These terms have rare, huge values. Where one misses, a softmax suffers and a list hardly does, so lists are best with
+# about twice the weight that the softmax gives them.
+_LINEAR = [column for column, name in enumerate(USER_GATES) if name.endswith(("by_likes", "spectral"))]
 _OFFSET = list(ITEM_GATES).index("offset")
 
 
@@ -95,6 +98,7 @@ def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
 
     found = minimize(objective, np.zeros(sum(sizes)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
     user, item = gates_at(found.x)
+    user[2:, _LINEAR] *= 2
     cold, fresh = (_fair_offset(lists, name, (user, item), later_share) for name in ("cold_item", "fresh_item"))
     item[:, _OFFSET] += fresh
     return Gates(user.astype(np.float32), item.astype(np.float32), np.array([cold - fresh], np.float32))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints
-from nvhcf.inference.evidence import Likes
+from nvhcf.inference.evidence import AtFit, Evidence, Likes
 from nvhcf.ranking.rows import row_of_each_entry
 
 _SHARE = 0.15  # of the users, of the items, and of the remaining likes
@@ -30,6 +30,11 @@ class Holdout:
     @property
     def later_share(self) -> float:
         return float(self.later.matrix.nnz / (self.later.matrix.nnz + self.train.matrix.nnz))
+
+    def evidence(self, whole: Evidence) -> Evidence:
+        """What is left of it to train on."""
+        at_fit = AtFit.of(self.train, self.train.matrix.indices)
+        return Evidence(self.train, whole.user_features.matrix(), whole.item_features.matrix(), at_fit)
 
 
 def hold_out(likes: Likes, random: np.random.Generator) -> Holdout | None:

@@ -9,12 +9,14 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from nvhcf.arrays import Ints
+from nvhcf.arrays import Array, Ints
 from nvhcf.errors import NVHCFError
 from nvhcf.training.record import Round
+from nvhcf.training.team import Team
 from nvhcf.workers import Workers
 
 Progress = Callable[[str, float], None]
+AfterRound = Callable[[list[Round], bool], None]  # is told the rounds so far, and whether that is all
 
 
 class Trainer(Protocol):
@@ -29,43 +31,65 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Schedule:
-    round_steps: int  # or an epoch, if that is longer
+    round_steps: tuple[int, int]  # a round is an epoch, within these bounds
     fewest_rounds: int
     most_rounds: int
     tolerance: float  # the fall in validation loss, over `patience` rounds, that is worth going on for
     patience: int
     cooling: float  # after stopping, the rate falls to nothing over this share of the steps so far
+    scout_cools: bool = True  # or else it rests once it has said when to stop
 
 
 def train(
-    kept: Trainer, scout: Trainer | None, schedule: Schedule, epochs: int | None, workers: Workers, progress: Progress
+    kept: Trainer,
+    scout: Trainer | None,
+    schedule: Schedule,
+    epochs: int | None,
+    workers: Workers,
+    progress: Progress,
+    earlier: Sequence[Round] = (),
+    after_round: AfterRound | None = None,
 ) -> list[Round]:
-    started, rounds = time.perf_counter(), list[Round]()
+    """The trainers have been through the `earlier` rounds."""
+    rounds, size = list(earlier), int(np.clip(kept.steps_an_epoch, *schedule.round_steps))
+    started = time.perf_counter() - (rounds[-1].seconds if rounds else 0)
 
-    def advance(rates: Sequence[float], done: float) -> None:
-        def run(trainer: Trainer) -> float:
-            loss = float(np.mean([trainer.step(rate) for rate in rates]))
-            return loss if trainer is kept else trainer.validate()
+    def run(trainer: Trainer) -> float:
+        loss = float(np.mean([trainer.step(rate) for rate in rates[:size].tolist()]))
+        return loss if trainer is kept else trainer.validate()
 
-        loss, *validation = workers.map(run, [kept, scout] if scout else [kept])
+    rates, _ = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
+    while len(rates):
+        resting = not (epochs or schedule.scout_cools) and _hot_rounds(rounds, schedule) is not None
+        loss, *validation = workers.map(run, [kept, scout] if scout and not resting else [kept])
         if not np.isfinite([loss, *validation]).all():
             raise NVHCFError("Training diverged. Try another seed, and please report the data that led to this.")
-        epoch = (rounds[-1].epoch if rounds else 0) + len(rates) / kept.steps_an_epoch
+        epoch = (len(rounds) * size + len(rates[:size])) / kept.steps_an_epoch
         rounds.append(Round(epoch, loss, validation[0] if validation else None, time.perf_counter() - started))
-        progress(f"epoch {epoch:.0f}, loss {loss:.3f}", done)
-
-    size, hot_share = max(schedule.round_steps, kept.steps_an_epoch), 1 / (1 + schedule.cooling)
-    if epochs:
-        total = epochs * kept.steps_an_epoch
-        rates = np.minimum(np.linspace(1, 0, total, endpoint=False) / (1 - hot_share), 1)
-    else:
-        while len(rounds) < schedule.most_rounds and not _has_levelled(rounds, schedule):
-            advance([1.0] * size, hot_share * (len(rounds) + 1) / max(len(rounds) + 2, schedule.fewest_rounds))
-        rates = np.linspace(1, 0, int(np.ceil(len(rounds) * schedule.cooling)) * size, endpoint=False)
-    before = len(rounds) * size
-    for start in range(0, len(rates), size):
-        advance(rates[start : start + size].tolist(), min((before + start + size) / (before + len(rates)), 1))
+        rates, done = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
+        progress(f"epoch {epoch:.1f}, loss {loss:.3f}", done)
+        if after_round:
+            after_round(rounds, not len(rates))
     return rounds
+
+
+def _rates_to_come(rounds: list[Round], schedule: Schedule, size: int, steps: int | None) -> tuple[Array, float]:
+    """As far as they are known, with the share of the training that is done. They follow from the rounds alone."""
+    hot_share = 1 / (1 + schedule.cooling)
+    if steps:
+        rates = np.minimum(np.linspace(1, 0, steps, endpoint=False) / (1 - hot_share), 1)
+    else:
+        if (hot := _hot_rounds(rounds, schedule)) is None:
+            return np.ones(size), hot_share * len(rounds) / max(len(rounds) + 1, schedule.fewest_rounds)
+        cooling = np.linspace(1, 0, int(np.ceil(hot * schedule.cooling)) * size, endpoint=False)
+        rates = np.concatenate([np.ones(hot * size), cooling])
+    return rates[len(rounds) * size :], min(len(rounds) * size / len(rates), 1)
+
+
+def _hot_rounds(rounds: list[Round], schedule: Schedule) -> int | None:
+    """How many ran at the full rate, or None if more are to come."""
+    ends = (n for n in range(len(rounds) + 1) if n == schedule.most_rounds or _has_levelled(rounds[:n], schedule))
+    return next(ends, None)
 
 
 def _has_levelled(rounds: list[Round], schedule: Schedule) -> bool:
@@ -81,11 +105,13 @@ def batches(rows: Ints, count: int, random: np.random.Generator) -> Iterator[Int
         yield from np.array_split(random.permutation(rows), count)
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, rate: float = 1.0) -> float:
+def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, rate: float = 1.0, team: Team | None = None) -> float:
     for group in optimiser.param_groups:
         group["lr"] = group.setdefault("initial_lr", group["lr"]) * rate
     optimiser.zero_grad()
     loss.backward()  # type: ignore[no-untyped-call]
+    if team:
+        team.average(parameter.grad for group in optimiser.param_groups for parameter in group["params"])
     optimiser.step()
     return loss.item()
 

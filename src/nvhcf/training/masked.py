@@ -1,5 +1,6 @@
 """The default model's main training: hide part of each history, and predict it from the rest."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,138 +8,171 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.arrays import Flags, Floats, Ints
+from nvhcf.arrays import under, within
 from nvhcf.inference.evidence import Evidence
-from nvhcf.networks.decoders import softmax_log_likelihood
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import PANEL, HybridNetwork, split_items
-from nvhcf.networks.layers import normal
 from nvhcf.networks.priors import PriorNetwork
-from nvhcf.ranking.rows import kept, scaled, unit_rows
+from nvhcf.networks.softmax import softmax_log_likelihood
+from nvhcf.networks.sparse import Sparse
 from nvhcf.settings import Settings
 from nvhcf.training.holdout import some_rows
-from nvhcf.training.loop import batches, descend
+from nvhcf.training.loop import descend
+from nvhcf.training.share import Share
+from nvhcf.training.tables import Table
+from nvhcf.training.team import Team, Tensors
 
-_RATE = 0.05
-_BATCH = (512, 2048)  # users, at least and at most
-_KL_WEIGHT = 0.003
-_ACTIVITY_POWER = 0.6  # a user with n likes counts n to this power
-_NEWCOMERS = 0.2
-_SHOWN = 0.55
+_ROW_RATE, _DENSE_RATE = 0.023, 0.002
+# Against the loss summed over users. The first is the items' KL term, and the second a prior for the prior's weights.
+_OFFSET_DECAY, _FEATURE_DECAY = 1.6, 0.5
+_KL_WEIGHT = 0.0015
+_NEWCOMERS, _SHOWN = 0.2, 0.6
+_BATCH = 512  # users
+_SMALLEST_SHARE = 128  # of a batch, for one rank
 _WHOLE_CATALOGUE = 3072  # up to here the softmax runs over every item
 _UNIFORM_SAMPLE = 512
 _LONGEST_HISTORY = 1024  # a longer one is thinned anew in each batch
 _VALIDATION_USERS = 512
 _VALIDATION_ITEMS = 8192
+_STEP, _EPOCH, _VALIDATION = range(3)  # each has random numbers of its own
 
 
-def mask(likes: csr_array, random: np.random.Generator) -> Flags:
+def _by_chance(likes: Sparse, of_rows: Tensor, generator: torch.Generator) -> Tensor:
+    return torch.rand(len(likes.data), generator=generator, device=of_rows.device) < likes.spread(of_rows)
+
+
+def mask(likes: Sparse, generator: torch.Generator) -> Tensor:
     """Which likes to show: about three for some users, as for a newcomer, and over half for the rest."""
-    counts = np.diff(likes.indptr)
-    share = np.where(random.random(len(counts)) < _NEWCOMERS, (3 / np.maximum(counts, 1)).clip(max=_SHOWN), _SHOWN)
-    shown: Flags = random.random(likes.nnz) < np.repeat(share, counts)
-    return shown
+    newcomer = torch.rand(len(likes), generator=generator, device=likes.data.device) < _NEWCOMERS
+    share = torch.where(newcomer, 3 / likes.lengths, 1).clamp(max=_SHOWN)
+    return _by_chance(likes, share, generator)
 
 
 class MaskedTrainer:
-    def __init__(self, settings: Settings, evidence: Evidence, later: csr_array | None) -> None:
-        self.settings, self.evidence = settings, evidence
-        self.random, self.generator = np.random.default_rng(settings.seed), torch.Generator().manual_seed(settings.seed)
-        self.likes, self.features = evidence.likes.matrix(), evidence.item_features.matrix()
-        self.users, self.items = np.flatnonzero(evidence.at_fit.users), np.flatnonzero(evidence.at_fit.items)
-        self._trained_features = self.features[self.items]
-        batch = np.clip(len(self.users) // 64, *_BATCH)
-        self.steps_an_epoch = int(-(-len(self.users) // batch))
-        self._batches = batches(self.users, self.steps_an_epoch, self.random)
-        self._mean_weight = float(self._user_weights(self.likes)[self.users].mean())
-        self._later = later
-        if later is not None:
-            self._judges = some_rows(later, _VALIDATION_USERS, self.random)
+    """What a step does follows from the seed and its number, so `state` is all that it takes to go on."""
 
-        widths = evidence.user_features.width, evidence.item_features.width
-        self.network = HybridNetwork(settings, *widths, min(len(self.users), PANEL))
-        self.offset = normal(self.generator, 0.01, evidence.n_items, settings.dim + 1)
-        self.shared_log_scale = nn.Parameter(torch.full((settings.dim,), -0.5))
-        self._optimiser = self._adam()
+    def __init__(self, settings: Settings, share: Share, team: Team) -> None:
+        self.settings, self.items, self._team, self._steps = settings, share.items.numpy(), team, 0
+        self._share = share = share.to(team.device)
+        self._catalogue = self._described(share.items) if len(share.items) <= _WHOLE_CATALOGUE else None
+        self.steps_an_epoch = -(-share.all_users // max(_BATCH, _SMALLEST_SHARE * team.size))
+        weights = share.likes.sums(share.likes.data).clamp(max=_LONGEST_HISTORY).sqrt()
+        self._weights, self._epoch = weights / weights.mean(), (-1, tuple[Tensor, ...]())
+        self._judges: tuple[Sparse, Sparse] | None = None
 
-    def item_posteriors(self, items: Ints) -> tuple[Tensor, Tensor]:
-        """Vectors and biases: the prior's mean plus the item's own offset."""
-        offset = self.offset.index_select(0, torch.from_numpy(items))
-        features = self._trained_features if items is self.items else self.features[items]
-        return split_items(self.network.item.prior.mean(features) + offset)
+        widths, users = (share.user_columns, share.features.width), share.all_users
+        self.network = network = HybridNetwork(settings, *widths, min(users, PANEL)).to(team.device)
+        self.shared_log_scale = nn.Parameter(torch.full((settings.dim,), -1.2, device=team.device))
+        self.offsets = Table(
+            share.popularity.new_zeros(len(share.popularity), settings.dim + 1), _ROW_RATE, _OFFSET_DECAY / users
+        )
+        self._tables = [self.offsets]
+        groups: list[dict[str, Any]] = [
+            {"params": [self.shared_log_scale], "lr": 0.05},
+            {"params": [network.origin, *network.user.posterior.parameters()], "weight_decay": 0.1 / users},
+        ]
+        if isinstance(prior := network.item.prior, PriorNetwork) and prior.skip is not None:
+            self._tables += [Table(weight, _ROW_RATE, _FEATURE_DECAY / users) for weight in (prior.first, prior.skip)]
+            groups.append({"params": [prior.to_mean.weight], "lr": 0.005, "weight_decay": 3 / users})
+        self._optimiser = torch.optim.Adam(groups, _DENSE_RATE, betas=(0.7, 0.99), fused=True)
+
+    def validate_on(self, evidence: Evidence, later: csr_array) -> None:
+        users = some_rows(later, _VALIDATION_USERS, np.random.default_rng(self.settings.seed))
+        given, targets = (
+            Sparse.of(part).to(self._team.device) for part in (evidence.likes.matrix(users), later[users])
+        )
+        self._judges = given, targets
 
     def step(self, rate: float) -> float:
-        likes = self.likes[next(self._batches)]
-        weights = self._user_weights(likes) / self._mean_weight
-        if (counts := np.diff(likes.indptr)).max() > _LONGEST_HISTORY:
-            likes = kept(likes, self.random.random(likes.nnz) * np.repeat(counts, counts) < _LONGEST_HISTORY)
-        items, inclusion = self._sample(likes.indices, 1 / self.steps_an_epoch, _UNIFORM_SAMPLE, self.random)
-        likes = _among(likes, items)
-        shown = mask(likes, self.random)
-        given, targets = kept(likes, shown), kept(likes, ~shown)
-        targets = scaled(targets, weights / np.maximum(targets.sum(axis=1), 1e-30))
+        share, users, generator = self._share, self._batch(), self._generator(_STEP, self._steps)
+        likes = share.likes.take(users)
+        if likes.lengths.max() > _LONGEST_HISTORY:
+            likes = likes.kept(_by_chance(likes, _LONGEST_HISTORY / likes.lengths, generator))
+        items, inclusion = self._sample([likes], _UNIFORM_SAMPLE, generator)
+        likes = likes.among(items)
+        shown = mask(likes, generator)
+        given, targets = likes.kept(shown), likes.kept(~shown)
+        targets = targets.scaled(self._weights[users] / targets.sums(targets.data).clamp(min=1e-30))
 
-        vectors, bias = self.item_posteriors(items)
-        posterior = self.network.user_posterior(unit_rows(given), vectors, self.shared_log_scale)
+        vectors, bias = self._posteriors(items)
+        posterior = self.network.user_posterior(given.unit(), vectors, self.shared_log_scale)
         prior = Gaussian(self.network.user.posterior.reach * self.network.origin, self.shared_log_scale)
-        draws = posterior.draw(self.settings.training_draws, self.generator)
+        draws = posterior.draw(self.settings.training_draws, generator)
         elbo = softmax_log_likelihood(draws, vectors, bias, targets, given, inclusion)
         elbo = elbo - _KL_WEIGHT * posterior.kl(prior).sum()
-        return descend(self._optimiser, -elbo / len(weights), rate)
+        loss = descend(self._optimiser, -elbo / len(users), rate, self._team)
+        self._steps += 1
+        for table in self._tables:
+            table.descend(self._steps, rate, self._team)
+        return self._team.total(loss) / self._team.size
 
     @torch.no_grad()
     def validate(self) -> float:
-        assert self._later is not None
-        given, targets = self.likes[self._judges], self._later[self._judges]
-        random = np.random.default_rng(0)  # the same sample in each round
-        chance = len(self._judges) / len(self.users)
-        items, inclusion = self._sample(
-            np.concatenate([given.indices, targets.indices]), chance, _VALIDATION_ITEMS, random
-        )
-        given, targets = _among(given, items), _among(targets, items)
-        vectors, bias = self.item_posteriors(items)
-        tastes = self.network.user_posterior(unit_rows(given), vectors, self.shared_log_scale).mean
+        """Only the leader has the hold-out, and it tells the others."""
+        if self._judges is None:
+            return self._team.total(0.0)
+        items, inclusion = self._sample(self._judges, _VALIDATION_ITEMS, self._generator(_VALIDATION, 0))
+        given, targets = (part.among(items) for part in self._judges)
+        vectors, bias = self._posteriors(items)
+        tastes = self.network.user_posterior(given.unit(), vectors, self.shared_log_scale).mean
         total = softmax_log_likelihood(tastes[None], vectors, bias, targets, given, inclusion)
-        return -total.item() / max(float(targets.sum()), 1e-30)
+        return self._team.total(-total.item() / max(float(targets.data.sum()), 1e-30))
 
-    def _sample(self, present: Ints, chance: float, uniform: int, random: np.random.Generator) -> tuple[Ints, Tensor]:
-        """The items that a batch has and some at random, with the log of the chance that each had to be among them."""
-        if len(self.items) <= _WHOLE_CATALOGUE:
-            return self.items, torch.zeros(len(self.items))
-        chosen = np.zeros(self.evidence.n_items, np.bool_)
-        chosen[present] = True
-        others = self.items[~chosen[self.items]]
-        # Rounded, because the matrix library compiles a routine for each new shape.
-        extra = min(uniform + -(len(self.items) - len(others) + uniform) % 256, len(others))
-        chosen[random.choice(others, extra, replace=False)] = True
-        items = np.flatnonzero(chosen)
-        missed = (1 - chance) ** self.evidence.at_fit.likes[items] * (1 - extra / max(len(others), 1))
-        return items, torch.from_numpy(np.log1p(-missed).astype(np.float32))
+    def state(self) -> Tensors:
+        state = {"steps": torch.tensor(self._steps)} | self._weights_in_place()
+        for number, moments in self._optimiser.state_dict()["state"].items():
+            state |= under(f"adam.{number}", moments)
+        return state
 
-    @staticmethod
-    def _user_weights(likes: csr_array) -> Floats:
-        weights: Floats = likes.sum(axis=1) ** _ACTIVITY_POWER
+    @torch.no_grad()
+    def restore(self, state: Tensors) -> None:
+        self._steps, adam = int(state["steps"]), self._optimiser.state_dict()
+        for name, tensor in self._weights_in_place().items():
+            tensor.copy_(state[name])
+        numbers = (number for group in adam["param_groups"] for number in group["params"])
+        adam["state"] = {number: moments for number in numbers if (moments := within(f"adam.{number}", state))}
+        self._optimiser.load_state_dict(adam)
+
+    def _weights_in_place(self) -> Tensors:
+        """All that training changes, besides Adam's moments."""
+        dense = (parameter for group in self._optimiser.param_groups for parameter in group["params"])
+        weights = {f"dense.{number}": parameter for number, parameter in enumerate(dense)}
+        for number, table in enumerate(self._tables):
+            weights |= under(f"table.{number}", table.state())
         return weights
 
-    def _adam(self) -> torch.optim.Adam:
-        """Weight decay on the offsets is the items' KL term, and on the prior's weights a prior for them."""
-        network, rate, users = self.network, _RATE, len(self.users)
-        dense = [network.origin, *network.user.posterior.parameters()]
-        groups: list[dict[str, Any]] = [
-            {"params": [self.offset], "weight_decay": 4 / users},
-            {"params": [self.shared_log_scale]},
-            {"params": dense, "lr": rate * 0.03, "weight_decay": 0.3 / users},
-        ]
-        if isinstance(prior := network.item.prior, PriorNetwork):
-            groups += [
-                {"params": [prior.skip, prior.first], "weight_decay": 1 / users},
-                {"params": [prior.to_mean.weight], "lr": rate * 0.1, "weight_decay": 3 / users},
-            ]
-        return torch.optim.Adam(groups, rate, betas=(0.7, 0.99), fused=True)
+    def _generator(self, purpose: int, number: int) -> torch.Generator:
+        seed = np.random.SeedSequence([self.settings.seed, self._team.rank, purpose, number]).generate_state(1)
+        return torch.Generator(self._team.device).manual_seed(int(seed[0]))
 
+    def _batch(self) -> Tensor:
+        epoch, place = divmod(self._steps, self.steps_an_epoch)
+        if epoch != self._epoch[0]:
+            order = torch.randperm(
+                len(self._weights), generator=self._generator(_EPOCH, epoch), device=self._team.device
+            )
+            self._epoch = epoch, order.tensor_split(self.steps_an_epoch)
+        return self._epoch[1][place]
 
-def _among(likes: csr_array, items: Ints) -> csr_array:
-    """With columns numbered by position in the sorted `items`."""
-    position = np.empty(likes.shape[1], likes.indices.dtype)
-    position[items] = np.arange(len(items))
-    return csr_array((likes.data, position[likes.indices], likes.indptr), shape=(likes.shape[0], len(items)))
+    def _posteriors(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Vectors and biases: the prior's mean plus the item's own offset."""
+        latent = self.offsets.take(items)
+        if isinstance(prior := self.network.item.prior, PriorNetwork):
+            columns, features = self._catalogue or self._described(items)
+            latent = latent + prior.mean_from(features, *(table.take(columns) for table in self._tables[1:]))
+        return split_items(latent)
+
+    def _described(self, items: Tensor) -> tuple[Tensor, Sparse]:
+        features = self._share.features.take(items)
+        columns = features.columns()
+        return columns, features.among(columns)
+
+    def _sample(self, parts: Sequence[Sparse], uniform: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The items that some users have and some at random, with the log of each one's chance to be among them."""
+        share, everything = self._share, self._share.items
+        if self._catalogue:
+            return everything, share.popularity.new_zeros(len(everything))
+        drawn = everything[torch.randint(len(everything), (uniform,), generator=generator, device=everything.device)]
+        items = parts[0].columns(drawn, *(part.indices.long() for part in parts[1:]))
+        missed = (1 - len(parts[0]) / share.all_users) ** share.popularity[items] * (1 - 1 / len(everything)) ** uniform
+        return items, (-missed).log1p()

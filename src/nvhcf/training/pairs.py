@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from nvhcf.arrays import Array, Flags, Ints
 from nvhcf.inference.evidence import Evidence
 from nvhcf.inference.paper import binary
-from nvhcf.networks.decoders import fast_products
 from nvhcf.networks.paper import PaperNetwork, SideBatch
+from nvhcf.networks.precision import fast_products
 from nvhcf.ranking.rows import row_of_each_entry
 from nvhcf.settings import Settings
 from nvhcf.training.loop import descend

@@ -10,13 +10,13 @@ from nvhcf.inference.evidence import Likes
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.metrics.ranking import hits, ideal_gain
-from nvhcf.ranking.rows import Rows, row_of_each_entry
+from nvhcf.ranking.rows import Rows, pair_products, row_of_each_entry
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import top_k
 from nvhcf.training.holdout import Holdout, of_users, positions, some_rows
 
 _FEW = 5  # a newcomer has between one and this many likes
-_USERS = 2000
+_USERS = 1500
 _SHORT_LIST = 40
 _AT_RANDOM = 8
 _NEXT = 10  # with timestamps, a newcomer's list is judged by the next so many
@@ -114,6 +114,8 @@ def _trial(
         if vectors.any():
             products = np.moveaxis(vectors[local] @ tastes, 2, 0)
             signals |= {(name, part): product for name, product in zip(users.tastes, products, strict=True)}
+    spectral = pair_products(users.spectral, everyone.repeat(lists.shape[1]), scorer.tables["spectral"], lists.ravel())
+    signals["spectral", None] = spectral.reshape(lists.shape)
     for graph, peers in items.peers.items():
         reach = Rows.of(peers.T.tocsr())
         signals |= {

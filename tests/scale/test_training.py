@@ -1,0 +1,164 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from nvhcf import NVHCF, InputError, Settings
+from nvhcf.data.dataset import read_dataset
+from nvhcf.data.shop import generate_shop
+from nvhcf.inference.evidence import Likes
+from nvhcf.model.state import evidence_in
+from nvhcf.ranking.gpu import top_k_on
+from nvhcf.ranking.terms import Bar
+from nvhcf.ranking.topk import top_k
+from nvhcf.training.masked import MaskedTrainer
+from nvhcf.training.share import Share
+from nvhcf.training.team import Team
+from nvhcf.workers import Workers
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"))]
+PAIR = ["user_id", "item_id"]
+
+
+@pytest.fixture(scope="module")
+def shop():
+    """With a catalogue large enough for the sampled softmax."""
+    return generate_shop(3000, 5000, 90_000, seed=0)
+
+
+@pytest.fixture(scope="module")
+def whole(shop):
+    return NVHCF().fit(*shop)
+
+
+def trainer_of(shop, device="cpu"):
+    data = read_dataset(*shop, Settings())
+    evidence = evidence_in(data, Likes.of(data.feedback))
+    return MaskedTrainer(Settings(), Share.of(evidence), Team(device)), evidence
+
+
+@contextmanager
+def ctrl_c_at(step, monkeypatch):
+    """Yields a list of the steps that are taken."""
+    taken, real = [], MaskedTrainer.step
+
+    def counted(self, rate):
+        taken.append(rate)
+        if len(taken) == step:
+            os.kill(os.getpid(), signal.SIGINT)
+        return real(self, rate)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MaskedTrainer, "step", counted)
+        yield taken
+
+
+def test_a_step_changes_only_the_rows_of_its_batch(shop):
+    trainer, _ = trainer_of(shop)
+    trainer.offsets.weight[:] = 1
+    trainer.step(1.0)
+    assert 0.1 < (trainer.offsets.weight != 1).any(dim=1).float().mean() < 0.8
+
+
+@pytest.mark.parametrize("step", [3, 33])
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_model(shop, whole, step, tmp_path, monkeypatch):
+    with ctrl_c_at(step, monkeypatch) as before, pytest.raises(KeyboardInterrupt):
+        NVHCF(threads=1).fit(*shop, checkpoint=tmp_path / "progress")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with ctrl_c_at(None, monkeypatch) as after:
+        resumed = NVHCF().fit(*shop, checkpoint=tmp_path / "progress")
+    assert resumed.recommend().equals(whole.recommend())
+    assert len(before) + len(after) == 2 * 10 * len(whole.training.rounds)
+
+
+def test_a_checkpoint_of_other_data_is_not_taken_up_and_another_file_is_left_alone(log, tmp_path):
+    path = tmp_path / "progress"
+    NVHCF().fit(log, checkpoint=path)
+    assert NVHCF().fit(log[50:], checkpoint=path).recommend().equals(NVHCF().fit(log[50:]).recommend())
+    content = path.read_bytes()
+    for damaged in (content[:-9], content[:-9] + b"123456789", b"user_id,item_id\n"):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="not a checkpoint"):
+            NVHCF().fit(log[50:], checkpoint=path)
+        assert path.read_bytes() == damaged
+
+
+def test_a_bot_and_an_item_that_everyone_has_seen_spoil_no_list(shop, whole):
+    events, users, items = shop
+    bot = items.select("item_id", user_id=pl.lit(-1)).sample(100_000, with_replacement=True, seed=0)
+    flyer = events.select("user_id", item_id=pl.lit(-1)).unique()
+    extra = [part.cast(dict(events.select(PAIR).schema)) for part in (bot, flyer)]
+    extra = [part.with_columns(timestamp=events["timestamp"].min()) for part in extra]
+    lists = NVHCF().fit(pl.concat([events, *extra], how="diagonal_relaxed"), users, items).recommend(whole.user_ids)
+    other_seed = NVHCF(seed=1).fit(*shop).recommend()
+    overlap, usual = (len(each.join(whole.recommend(), on=PAIR)) for each in (lists, other_seed))
+    assert lists["score"].is_finite().all()
+    assert overlap > 0.8 * usual
+
+
+def test_a_step_makes_no_tensor_off_its_device(shop):
+    """What would be left on the CPU under CUDA lands on the meta device here, and fails."""
+    trainer, evidence = trainer_of(shop)
+    trainer.validate_on(evidence, evidence.likes.matrix())
+    with torch.device("meta"):
+        assert np.isfinite([trainer.step(1.0), trainer.step(1.0), trainer.validate()]).all()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("allowed", [None, np.arange(0, 5000, 7), np.arange(10)])
+def test_ranking_in_pytorch_gives_the_same_lists(whole, device, allowed):
+    scorer, users = whole._state.scorer, np.arange(1500)
+    dense, terms = scorer.scores(scorer.stored(users))
+    arguments = dense, [*terms, Bar(users, whole._state.seen)], 10, allowed
+    with torch.device("meta"):
+        best, scores = top_k_on(device, *arguments)
+    expected = top_k(*arguments, Workers(1))
+    np.testing.assert_allclose(scores, expected[1], atol=1e-4)
+    assert (best == expected[0]).mean() > 0.999
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_model_from_a_gpu_loads_on_a_cpu(shop, whole, device, tmp_path):
+    NVHCF(device=device).fit(*shop).fit_partial(shop.events[:100]).save(tmp_path / "model")
+    assert len(NVHCF.load(tmp_path / "model").recommend().join(whole.recommend(), on=PAIR)) > 10_000
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA GPU")
+def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(log):
+    assert NVHCF(device="auto").fit(log).recommend().equals(NVHCF().fit(log).recommend())
+    with pytest.raises(InputError, match="no CUDA GPU"):
+        NVHCF(device="cuda")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
+def test_two_ranks_resume_after_one_is_killed_and_match_one_process(shop, tmp_path):
+    from nvhcf.evaluation import score_lists
+
+    pairs = shop.events.select(PAIR).unique().sort(PAIR)
+    test = pairs.sample(fraction=0.25, seed=0)
+    pairs.join(test, on=PAIR, how="anti").write_parquet(events := tmp_path / "events.parquet")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--max-restarts", "1"]
+    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    command = ["-m", "nvhcf", "train", events, "--epochs", "40", "--out", tmp_path / "model"]
+    with subprocess.Popen([*torchrun, *loopback, *command], stderr=subprocess.PIPE, text=True) as job:
+        while job.poll() is None and not (tmp_path / "model.checkpoint").exists():
+            time.sleep(0.02)
+        workers = [
+            pid for tasks in Path(f"/proc/{job.pid}/task").glob("*/children") for pid in tasks.read_text().split()
+        ]
+        os.kill(int(workers[-1]), signal.SIGKILL)
+        log = job.communicate(timeout=600)[1]
+    assert job.returncode == 0, log
+    assert "Resuming from" in log
+    assert not (tmp_path / "model.checkpoint").exists()
+    models = NVHCF.load(tmp_path / "model"), NVHCF(epochs=40).fit(events)
+    two, one = (score_lists(model.recommend(), test)["ndcg"].mean() for model in models)
+    assert two == pytest.approx(one, rel=0.01)
