@@ -113,3 +113,10 @@ def test_the_closed_forms_agree_with_numpy():
 def test_divergence_is_an_error():
     with pytest.raises(NVHCFError, match="diverged"):
         run(Scripted([np.nan]))
+
+
+def test_the_share_of_later_likes_does_not_shrink_with_the_number_of_users():
+    random = np.random.default_rng(0)
+    matrices = (csr_array((random.random((users, 50)) < 0.2).astype(np.float32)) for users in (2000, 40_000))
+    few, many = (hold_out(Likes(each, np.full(each.nnz, np.nan)), random).later_share for each in matrices)
+    assert many == pytest.approx(few, rel=0.1)

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from nvhcf.inference.signals import CLUES, ItemSignals, UserSignals
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import HybridNetwork
 from nvhcf.networks.layers import restored, sparse_product
-from nvhcf.ranking.neighbours import SEARCH_BUDGET, Space, neighbour_weights
+from nvhcf.ranking.neighbours import Space, neighbour_weights
 from nvhcf.ranking.rows import Rows, TwoWay, scaled, unit_rows, with_values
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
@@ -57,14 +58,20 @@ class Reader:
         tastes = {name: (q.mean - network.centre).numpy() * (count > 0)[:, None] for name, q in posteriors.items()}
 
         # In a crowd there are look-alikes at every turn, so a short search and a few of them will do.
-        crowding = bisect(_CROWDS, evidence.n_users)
-        trained, k = evidence.at_fit.users, self.settings.neighbours // 3 >> crowding
-        budget = SEARCH_BUDGET // 4**crowding
-        by_likes = _likes_space(evidence.likes.rows, evidence.likes.columns, trained, evidence.item_weight, budget)
-        peers = {"likes": neighbour_weights(users.likes, users.rows, by_likes, k, self.workers)}
+        crowding, trained = bisect(_CROWDS, evidence.n_users), evidence.at_fit.users
+        searches = {
+            "likes": (
+                users.likes,
+                _likes_space(evidence.likes.rows, evidence.likes.columns, trained, evidence.item_weight),
+            )
+        }
         if self.settings.user_prior:
-            by_features = _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE, budget)
-            peers["features"] = neighbour_weights(users.features, users.rows, by_features, k, self.workers)
+            searches["features"] = users.features, _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE)
+        k, budget = self.settings.neighbours // 3 // 2**crowding, Space.budget // 4**crowding
+        peers = {
+            name: neighbour_weights(rows, users.rows, replace(space, budget=budget), k, self.workers)
+            for name, (rows, space) in searches.items()
+        }
         scale = posteriors["history"].log_scale.exp().numpy()
         spectral = histories["history"] @ self.tables["spectral"]
         return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, spectral, scale, histories, peers)
@@ -75,6 +82,8 @@ class Reader:
         count, trained, k = np.diff(audiences.indptr), at_fit.items[rows], self.settings.neighbours
 
         by_likes = _likes_space(evidence.likes.columns, evidence.likes.rows, at_fit.items, evidence.user_weight)
+        if evidence.n_users >= _CROWDS[0]:  # audiences then overlap little, and the regression settles early
+            by_likes = replace(by_likes, sweeps=2)
         by_features = _feature_space(evidence.item_features, at_fit.items, _ITEM_FEATURE_RIDGE)
         alike = neighbour_weights(features, rows, by_features, k * self.settings.item_prior, self.workers)
         peers = {
@@ -145,19 +154,9 @@ def mean_audience(audiences: csr_array, tastes: Floats) -> torch.Tensor:
     return sparse_product(shares, torch.from_numpy(tastes))
 
 
-def _likes_space(
-    rows: Rows, columns: Rows, trained: Flags, column_weight: Floats, budget: int = SEARCH_BUDGET
-) -> Space:
-    return Space(rows, columns, trained, column_weight, ridge=_LIKES_RIDGE, relative_ridge=0.5, budget=budget)
+def _likes_space(rows: Rows, columns: Rows, trained: Flags, column_weight: Floats) -> Space:
+    return Space(rows, columns, trained, column_weight, ridge=_LIKES_RIDGE, relative_ridge=0.5)
 
 
-def _feature_space(features: TwoWay, trained: Flags, ridge: float, budget: int = SEARCH_BUDGET) -> Space:
-    return Space(
-        features.rows,
-        features.columns,
-        trained,
-        np.ones(features.width, np.float32),
-        ridge,
-        relative_ridge=0,
-        budget=budget,
-    )
+def _feature_space(features: TwoWay, trained: Flags, ridge: float) -> Space:
+    return Space(features.rows, features.columns, trained, np.ones(features.width, np.float32), ridge, relative_ridge=0)

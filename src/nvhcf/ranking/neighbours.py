@@ -15,9 +15,7 @@ from nvhcf.ranking.heap import replace_worst, sort_best_first
 from nvhcf.ranking.rows import Parts, Rows, kept
 from nvhcf.workers import Workers
 
-SEARCH_BUDGET = 16_384
 _LONG_ROW = 2048
-_SWEEPS = 4
 _ROWS_A_TASK = 512
 
 
@@ -31,7 +29,8 @@ class Space:
     column_weight: Floats
     ridge: float
     relative_ridge: float  # adds this much of a neighbour's own squared length; 0 says that rows have unit length
-    budget: int = SEARCH_BUDGET  # entries visited in looking for one row's neighbours, rarest columns first
+    budget: int = 16_384  # entries visited in looking for one row's neighbours, rarest columns first
+    sweeps: int = 4  # of the regression
 
 
 def neighbour_weights(targets: csr_array, own: Ints, space: Space, k: int, workers: Workers) -> csr_array:
@@ -45,7 +44,7 @@ def neighbour_weights(targets: csr_array, own: Ints, space: Space, k: int, worke
         own_rows = rows.start[part], rows.stop[part], rows.index, rows.value
         _solve(
             (own_rows, own[part], space.rows.parts, space.columns.parts, space.eligible, space.column_weight),
-            (float(space.ridge), float(space.relative_ridge), space.budget, _SWEEPS),
+            (float(space.ridge), float(space.relative_ridge), space.budget, space.sweeps),
             index[part],
             weight[part],
         )

@@ -18,10 +18,11 @@ _FEWEST_LIKES = 300
 
 @dataclass(frozen=True)
 class Holdout:
-    """All four parts have the shape of the whole."""
+    """All four sets of likes have the shape of the whole."""
 
     train: Likes
     later: Likes  # of trained users and items
+    asked: Flags  # the users whose likes `later` was drawn from
     of_new_users: Likes
     of_new_items: Likes
     new_items: Ints
@@ -29,7 +30,8 @@ class Holdout:
 
     @property
     def later_share(self) -> float:
-        return float(self.later.matrix.nnz / (self.later.matrix.nnz + self.train.matrix.nnz))
+        shown = np.diff(self.train.matrix.indptr)[self.asked].sum()
+        return float(self.later.matrix.nnz / max(self.later.matrix.nnz + shown, 1))
 
     def evidence(self, whole: Evidence) -> Evidence:
         """What is left of it to train on."""
@@ -48,7 +50,7 @@ def hold_out(likes: Likes, random: np.random.Generator) -> Holdout | None:
 
     old = ~new_user[user] & ~new_item[item]
     later = np.zeros_like(old)
-    later[old] = _latest_or_random(likes.only(old), random)
+    later[old], asked = _latest_or_random(likes.only(old), random)
     train = likes.only(old & ~later)
     if not train.matrix.nnz:
         return None
@@ -57,6 +59,7 @@ def hold_out(likes: Likes, random: np.random.Generator) -> Holdout | None:
     return Holdout(
         train,
         likes.only(later & trained_user & trained_item),
+        asked,
         likes.only(new_user[user] & trained_item),
         likes.only(new_item[item] & trained_user),
         np.flatnonzero(new_item),
@@ -90,7 +93,7 @@ def _chosen(among: Flags, share: float, most: int, random: np.random.Generator) 
     return chosen
 
 
-def _latest_or_random(likes: Likes, random: np.random.Generator) -> Flags:
+def _latest_or_random(likes: Likes, random: np.random.Generator) -> tuple[Flags, Flags]:
     counts = np.diff(likes.matrix.indptr)
     asked = _chosen(counts > 1, 1, 2 * _MOST_USERS, random)
     hidden = np.minimum(random.binomial(counts, _SHARE), _MOST_LATEST if likes.timed else counts)
@@ -98,4 +101,4 @@ def _latest_or_random(likes: Likes, random: np.random.Generator) -> Flags:
     concerned = np.repeat(asked, counts)
     later = np.zeros(likes.matrix.nnz, np.bool_)
     later[concerned] = positions(likes.only(concerned), random) >= shown[concerned]
-    return later
+    return later, asked

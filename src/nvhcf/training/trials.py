@@ -51,7 +51,8 @@ def hold_trials(
         found.signals["trend", None] *= (late / np.maximum(np.diff(truth.matrix.indptr), 1))[rows, None]
         return found
 
-    rows = some_rows(holdout.later.matrix + holdout.of_new_items.matrix, _USERS, random)
+    rows = np.flatnonzero(holdout.asked)
+    rows = rows[some_rows(holdout.later.matrix[rows] + holdout.of_new_items.matrix[rows], _USERS, random)]
     regulars = reader.users(evidence.histories(rows))
     trials = {"warm": trial(regulars, rows, everything, holdout.later)}
 

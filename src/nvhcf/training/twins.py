@@ -25,7 +25,7 @@ from nvhcf.training.start import warm_start
 from nvhcf.training.team import Team, Tensors
 from nvhcf.workers import Workers, serial_blas
 
-_SCHEDULE = Schedule(round_steps=(10, 256), fewest_rounds=2, most_rounds=40, tolerance=0.3, patience=1, cooling=1.0)
+_SCHEDULE = Schedule(round_steps=(10, 128), fewest_rounds=2, most_rounds=40, tolerance=0.3, patience=1, cooling=1.0)
 _LOG = logging.getLogger("nvhcf")
 
 
