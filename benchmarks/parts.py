@@ -46,6 +46,7 @@ def ablation(splits: dict[str, Split]) -> None:
         variants = {
             "all neighbour terms (refitted)": fitted(data, neighbours=0),
             "latent vectors": without_signals(model, "history", "profile"),
+            "the spectral term": without_signals(model, "spectral"),
             "item neighbours by likes": without_signals(model, "history_by_likes"),
             "item neighbours by features": without_signals(model, "history_by_features"),
             "user neighbours": without_signals(model, "peers_by_likes", "peers_by_features"),
