@@ -22,6 +22,7 @@ from nvhcf.workers import Workers
 _LIKES_RIDGE = 60.0
 _USER_FEATURE_RIDGE = 2.0
 _ITEM_FEATURE_RIDGE = 1.2
+_FEATURE_BUDGET = 4096  # rare values find the neighbours, and common ones only break ties
 _CROWDS = (65_536, 262_144)  # users
 _ITEMS_A_BLOCK = 4096
 
@@ -69,7 +70,7 @@ class Reader:
             searches["features"] = users.features, _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE)
         k, budget = self.settings.neighbours // 3 // 2**crowding, Space.budget // 4**crowding
         peers = {
-            name: neighbour_weights(rows, users.rows, replace(space, budget=budget), k, self.workers)
+            name: neighbour_weights(rows, users.rows, replace(space, budget=min(budget, space.budget)), k, self.workers)
             for name, (rows, space) in searches.items()
         }
         scale = posteriors["history"].log_scale.exp().numpy()
@@ -159,4 +160,5 @@ def _likes_space(rows: Rows, columns: Rows, trained: Flags, column_weight: Float
 
 
 def _feature_space(features: TwoWay, trained: Flags, ridge: float) -> Space:
-    return Space(features.rows, features.columns, trained, np.ones(features.width, np.float32), ridge, relative_ridge=0)
+    weights = np.ones(features.width, np.float32)
+    return Space(features.rows, features.columns, trained, weights, ridge, relative_ridge=0, budget=_FEATURE_BUDGET)
