@@ -1,5 +1,6 @@
 """From evidence to a trained scorer, for either architecture."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from nvhcf.workers import serial_blas
 _PAPER = Schedule(
     round_steps=(32, 2**31), fewest_rounds=6, most_rounds=40, tolerance=0.06, patience=2, cooling=2.0, scout_cools=False
 )
+_PAPER_FEWEST_EPOCHS = 14  # on sparse data its loss pauses once it has learned popularity
 
 
 def fit_scorer(settings: Settings, evidence: Evidence, likes: Likes, run: Run) -> tuple[Scorer[Any], list[Round]]:
@@ -74,7 +76,9 @@ def _fit_paper(
         raise InputError("The paper's model trains in one process and without a checkpoint. The default has both.")
     kept = PairTrainer(settings, evidence, None)
     scout = PairTrainer(settings, holdout.evidence(evidence), holdout.later.matrix) if holdout else None
-    rounds = train(kept, scout, _PAPER, settings.epochs, run.workers, run.progress)
+    fewest = -(-_PAPER_FEWEST_EPOCHS * kept.steps_an_epoch // max(kept.steps_an_epoch, _PAPER.round_steps[0]))
+    schedule = replace(_PAPER, fewest_rounds=max(fewest, _PAPER.fewest_rounds))
+    rounds = train(kept, scout, schedule, settings.epochs, run.workers, run.progress)
     scorer = PaperScorer.untouched(settings, evidence, weights_of(kept.network), run.workers)
     scorer.refresh(np.arange(evidence.n_users), np.arange(evidence.n_items))
     return scorer, rounds
