@@ -52,7 +52,7 @@ def test_longer_exposure_is_discounted_and_a_usual_one_is_not():
     assert discounts[2] - discounts[1] == pytest.approx(np.log(2), abs=0.05)
 
 
-def test_the_hold_out_shares_nothing_with_training_and_lies_after_it():
+def test_the_hold_out_shares_nothing_with_training_and_lies_after_it_for_most_users():
     random = np.random.default_rng(0)
     matrix = csr_array((random.random((200, 80)) < 0.2).astype(np.float32))
     parts = hold_out(Likes(matrix, random.random(matrix.nnz)), random)
@@ -62,7 +62,9 @@ def test_the_hold_out_shares_nothing_with_training_and_lies_after_it():
     assert not shown[:, parts.new_items].any()
     assert len(parts.new_items) == 12
     newest = np.maximum.reduceat(np.append(parts.train.time, 0), parts.train.matrix.indptr[:-1])
-    assert (parts.later.time > newest[parts.later.matrix.nonzero()[0]]).all()
+    owners = parts.later.matrix.nonzero()[0]
+    out_of_order = np.unique(owners[parts.later.time < newest[owners]])
+    assert len(out_of_order) / len(np.unique(owners)) == pytest.approx(0.25, abs=0.1)
 
 
 class Scripted:

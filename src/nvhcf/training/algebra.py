@@ -5,7 +5,7 @@ from torch import Tensor
 
 from nvhcf.networks.sparse import Sparse
 
-_POWER_STEPS = 4
+_POWER_STEPS = 6
 
 
 def ridge(inputs: Sparse, targets: Tensor, penalty: float, steps: int) -> Tensor:

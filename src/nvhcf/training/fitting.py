@@ -65,7 +65,8 @@ def _fit_hybrid(
 def _judge(scout: HybridScorer, items: ItemSignals, holdout: Holdout) -> tuple[Gates, Floats]:
     """What only a model that has not seen the answers can tell: the gates, and how far scores move."""
     random = np.random.default_rng(scout.settings.seed)
-    scout.gates = fit_gates(hold_trials(scout, items, holdout, random), holdout.later_share)
+    trials = hold_trials(scout, items, holdout, random)
+    scout.gates = fit_gates(trials, holdout.later_share, timed=scout.evidence.recent is not None)
     return scout.gates, fit_movement(scout, holdout, random)
 
 

@@ -18,8 +18,9 @@ _SHARED_LEEWAY, _KNOT_LEEWAY = 0.3, 0.15
 _ITEM_LEEWAY, _CLUE_LEEWAY, _OFFSET_LEEWAY = 0.3, 0.08, 1.5
 _OUTCOMES_A_USER, _OUTCOMES_AN_ITEM = 4, 10
 _ITERATIONS = 40
-# These terms have rare, huge values. Where one misses, a softmax suffers and a list hardly does, so lists are best with
-# about twice the weight that the softmax gives them.
+# These terms have rare, huge values. Where one misses, a softmax suffers and a list hardly does, so long histories
+# need more weight on them than the softmax gives. With times, two views of a history offset each other already.
+_STRETCH = np.array([1, 1, 1.3, 2.7])  # at each knot
 _LINEAR = [column for column, name in enumerate(USER_GATES) if name.endswith(("by_likes", "spectral"))]
 _OFFSET = list(ITEM_GATES).index("offset")
 
@@ -68,7 +69,7 @@ class Lists:
         return user, item
 
 
-def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
+def fit_gates(trials: Mapping[str, Trial], later_share: float, timed: bool = False) -> Gates:
     initial = Gates.initial()
     start = initial.user, initial.item
     lists = {name: Lists(trial) for name, trial in trials.items() if trial.gain.size}
@@ -98,7 +99,8 @@ def fit_gates(trials: Mapping[str, Trial], later_share: float) -> Gates:
 
     found = minimize(objective, np.zeros(sum(sizes)), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
     user, item = gates_at(found.x)
-    user[2:, _LINEAR] *= 2
+    if not timed:
+        user[:, _LINEAR] *= _STRETCH[:, None]
     cold, fresh = (_fair_offset(lists, name, (user, item), later_share) for name in ("cold_item", "fresh_item"))
     item[:, _OFFSET] += fresh
     return Gates(user.astype(np.float32), item.astype(np.float32), np.array([cold - fresh], np.float32))

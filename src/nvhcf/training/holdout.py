@@ -13,6 +13,7 @@ _SHARE = 0.15  # of the users, of the items, and of the remaining likes
 _MOST_USERS = 3000
 _MOST_ITEMS = 3000
 _MOST_LATEST = 5
+_OUT_OF_ORDER = 0.25  # the share of users who lose likes at random, although there are times
 _FEWEST_LIKES = 300
 
 
@@ -96,9 +97,11 @@ def _chosen(among: Flags, share: float, most: int, random: np.random.Generator) 
 def _latest_or_random(likes: Likes, random: np.random.Generator) -> tuple[Flags, Flags]:
     counts = np.diff(likes.matrix.indptr)
     asked = _chosen(counts > 1, 1, 2 * _MOST_USERS, random)
-    hidden = np.minimum(random.binomial(counts, _SHARE), _MOST_LATEST if likes.timed else counts)
-    shown = np.repeat(np.maximum(counts - hidden, 1), counts)
-    concerned = np.repeat(asked, counts)
+    # A list is for the next click and also for the coming weeks, in which the order of a history says less.
+    in_order = (random.random(len(counts)) >= _OUT_OF_ORDER) if likes.timed else np.zeros_like(asked)
+    hidden = np.minimum(random.binomial(counts, _SHARE), np.where(in_order, _MOST_LATEST, counts))
+    shown, concerned = np.repeat(np.maximum(counts - hidden, 1), counts), np.repeat(asked, counts)
+    ordered = Likes(likes.matrix, np.where(np.repeat(in_order, counts), likes.time, np.nan)).only(concerned)
     later = np.zeros(likes.matrix.nnz, np.bool_)
-    later[concerned] = positions(likes.only(concerned), random) >= shown[concerned]
+    later[concerned] = positions(ordered, random) >= shown[concerned]
     return later, asked

@@ -14,7 +14,7 @@ from nvhcf.training.algebra import leading_directions
 
 _EVENING = -0.25  # the power of their number by which a user's likes, and an item's, are scaled
 _MOST_ITEMS = 20_000  # among more, so few directions say little, and they would slow every list
-_NOISE = 0.7  # of the last eigenvalue, which is taken off all of them
+_NOISE = 0.6  # of the last eigenvalue, which is taken off all of them
 _SAMPLE, _TOP = 128, 20
 
 
