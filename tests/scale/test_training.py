@@ -125,6 +125,13 @@ def test_ranking_in_pytorch_gives_the_same_lists(whole, device, allowed):
     assert (best == expected[0]).mean() > 0.999
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_ranking_in_pytorch_filters_by_event_type(default, device, monkeypatch):
+    expected = default.recommend(filter_seen=["purchase"])
+    monkeypatch.setattr("nvhcf.model.request.top_k", lambda *arguments: top_k_on(device, *arguments[:-1]))
+    np.testing.assert_allclose(default.recommend(filter_seen=["purchase"])["score"], expected["score"], atol=1e-4)
+
+
 @pytest.mark.parametrize("device", DEVICES[1:])
 def test_a_model_from_a_gpu_loads_on_a_cpu(shop, whole, device, tmp_path):
     NVHCF(device=device).fit(*shop).fit_partial(shop.events[:100]).save(tmp_path / "model")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from nvhcf.arrays import Floats, Ints
@@ -25,7 +26,7 @@ def top_k_on(
     if allowed is not None:
         blank[torch.from_numpy(allowed).to(place)] = 0
     products = [_factors(term, n_items, place) for term in terms if isinstance(term, Term)]
-    bars = [Sparse.of(bar.barred.matrix(bar.rows, n_items)).to(place) for bar in terms if isinstance(bar, Bar)]
+    bars = [_barred(bar, n_items).to(place) for bar in terms if isinstance(bar, Bar)]
 
     def rank(part: Tensor) -> tuple[Tensor, Tensor]:
         tile = torch.addmm(blank, users[part], items.T)
@@ -42,6 +43,12 @@ def top_k_on(
     parts = torch.split(torch.arange(n_users, device=place), int(np.clip(_TILE_SCORES // n_items, 1, _TILE_USERS)))
     best, scores = map(torch.cat, zip(*map(rank, parts), strict=True))
     return best.int().cpu().numpy(), scores.cpu().numpy()
+
+
+def _barred(bar: Bar, n_items: int) -> Sparse:
+    """Without its values, which may be of a type that PyTorch lacks."""
+    indptr, items, _ = bar.barred.select(bar.rows)
+    return Sparse.of(csr_array((np.ones(len(items), np.bool_), items, indptr), shape=(len(bar.rows), n_items)))
 
 
 def _factors(term: Term, n_items: int, device: torch.device) -> tuple[Sparse, Sparse]:
