@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import top_k
 from nvhcf.training.masked import MaskedTrainer
 from nvhcf.training.share import Share
-from nvhcf.training.team import Team
+from nvhcf.training.team import Team, agreed_attempt
 from nvhcf.workers import Workers
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"))]
@@ -143,6 +144,14 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(log):
     assert NVHCF(device="auto").fit(log).recommend().equals(NVHCF().fit(log).recommend())
     with pytest.raises(InputError, match="no CUDA GPU"):
         NVHCF(device="cuda")
+
+
+def test_ranks_agree_on_a_new_attempt_whatever_earlier_ones_left_in_the_store():
+    store = torch.distributed.HashStore()
+    with ThreadPoolExecutor(3) as pool:
+        for attempt, order in enumerate([(0, 1, 2), (2, 1, 0), (1, 0, 2)], 1):
+            assert list(pool.map(lambda rank: agreed_attempt(store, rank, 3), order)) == [attempt] * 3
+            store.add("questions", 1)  # by a worker that died before its answer came
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")

@@ -1,8 +1,9 @@
 """The processes that train one model together. Rank 0 leads: it deals out the users, validates and keeps the result."""
 
-import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -26,7 +27,7 @@ class Team:
     def under_torchrun(cls, device: str) -> Iterator["Team"]:
         store, rank, size = next(rendezvous("env://"))
         # torchrun's store outlives a restart, and still holds the addresses of the workers that died.
-        store = dist.PrefixStore(f"attempt {os.environ['TORCHELASTIC_RESTART_COUNT']}", store)  # type: ignore[attr-defined]
+        store = dist.PrefixStore(f"attempt {agreed_attempt(store, rank, size)}", store)  # type: ignore[attr-defined]
         dist.init_process_group("nccl" if device == "cuda" else "gloo", store=store, rank=rank, world_size=size)
         try:
             yield cls(device, rank, size)
@@ -66,6 +67,21 @@ class Team:
         mean = gradient.new_zeros(len(union), gradient.shape[1])
         dist.all_reduce(mean.index_copy_(0, torch.searchsorted(union, rows), gradient / self.size))
         return union, mean
+
+
+def agreed_attempt(store: Any, rank: int, size: int) -> int:
+    """A new number at each start, the same for all ranks. torchrun's count of restarts differs between machines."""
+    if rank:
+        attempt = int(store.get(f"answer {store.add('questions', 1)}"))
+        store.add(f"heard {attempt}", 1)
+        return attempt
+    attempt, answered = int(store.add("attempts", 1)), 0
+    while store.add(f"heard {attempt}", 0) < size - 1:  # some who asked may be dead
+        if answered < store.add("questions", 0):
+            store.set(f"answer {(answered := answered + 1)}", str(attempt))
+        else:
+            time.sleep(0.01)
+    return attempt
 
 
 def packable(tensors: Tensors) -> Tensors:
