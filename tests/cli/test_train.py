@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import nvhcf as library
-from nvhcf.cli.files import write_tables
+from nvhcf.cli.files import tables_in, write_tables
 from nvhcf.data.shop import Shop
 
 QUICK = ("--epochs", 2)
@@ -41,6 +41,12 @@ def test_a_folder_is_its_three_tables(lists_from, clean_lists, shop_folder):
     events, users, items = (shop_folder / f"{name}.csv" for name in ("interactions", "users", "items"))
     assert lists_from(events, "--users", users, "--items", items) == clean_lists
     assert lists_from(events) != clean_lists
+
+
+def test_a_model_and_its_checkpoint_are_no_tables_of_their_folder(tmp_path):
+    for name in ("interactions.csv", "items.csv", "items.nvhcf", "items.nvhcf.checkpoint", "users.nvhcf.checkpoint"):
+        (tmp_path / name).touch()
+    assert [path.name for path in tables_in(tmp_path).values()] == ["interactions.csv", "items.csv"]
 
 
 def test_several_item_files_are_one_table(lists_from, clean_lists, shop_folder, tmp_path):

@@ -19,7 +19,7 @@ ROLES = ("interactions", "users", "items")
 
 def tables_in(folder: Path) -> dict[str, Path]:
     """The tables of a folder that is laid out by role, such as interactions.csv and items.parquet. Otherwise none."""
-    entries = sorted(path for path in folder.iterdir() if path.suffix != ".nvhcf") if folder.is_dir() else []
+    entries = sorted(path for path in folder.iterdir() if ".nvhcf" not in path.suffixes) if folder.is_dir() else []
     tables = {_role(path): path for path in entries if _role(path) in ROLES}
     if "interactions" not in tables:
         return {}
