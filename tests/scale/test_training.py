@@ -15,6 +15,7 @@ import torch
 from nvhcf import NVHCF, InputError, Settings
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.shop import generate_shop
+from nvhcf.evaluation import score_lists
 from nvhcf.inference.evidence import Likes
 from nvhcf.model.state import evidence_in
 from nvhcf.ranking.gpu import top_k_on
@@ -57,9 +58,13 @@ def ctrl_c_at(step, monkeypatch):
             os.kill(os.getpid(), signal.SIGINT)
         return real(self, rate)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(MaskedTrainer, "step", counted)
-        yield taken
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(MaskedTrainer, "step", counted)
+            yield taken
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
 def test_a_step_changes_only_the_rows_of_its_batch(shop):
@@ -73,7 +78,6 @@ def test_a_step_changes_only_the_rows_of_its_batch(shop):
 def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_model(shop, whole, step, tmp_path, monkeypatch):
     with ctrl_c_at(step, monkeypatch) as before, pytest.raises(KeyboardInterrupt):
         NVHCF(threads=1).fit(*shop, checkpoint=tmp_path / "progress")
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     with ctrl_c_at(None, monkeypatch) as after:
         resumed = NVHCF().fit(*shop, checkpoint=tmp_path / "progress")
     assert resumed.recommend().equals(whole.recommend())
@@ -155,15 +159,14 @@ def test_ranks_agree_on_a_new_attempt_whatever_earlier_ones_left_in_the_store():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
-def test_two_ranks_resume_after_one_is_killed_and_match_one_process(shop, tmp_path):
-    from nvhcf.evaluation import score_lists
-
-    pairs = shop.events.select(PAIR).unique().sort(PAIR)
+def test_two_ranks_resume_after_one_is_killed_and_match_one_process(tmp_path):
+    # Many users, or chance alone would part the two models by 1%.
+    pairs = generate_shop(20_000, 1500, 500_000, seed=0).events.select(PAIR).unique().sort(PAIR)
     test = pairs.sample(fraction=0.25, seed=0)
     pairs.join(test, on=PAIR, how="anti").write_parquet(events := tmp_path / "events.parquet")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--max-restarts", "1"]
     loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    command = ["-m", "nvhcf", "train", events, "--epochs", "40", "--out", tmp_path / "model"]
+    command = ["-m", "nvhcf", "train", events, "--epochs", "6", "--out", tmp_path / "model"]
     with subprocess.Popen([*torchrun, *loopback, *command], stderr=subprocess.PIPE, text=True) as job:
         while job.poll() is None and not (tmp_path / "model.checkpoint").exists():
             time.sleep(0.02)
@@ -175,6 +178,6 @@ def test_two_ranks_resume_after_one_is_killed_and_match_one_process(shop, tmp_pa
     assert job.returncode == 0, log
     assert "Resuming from" in log
     assert not (tmp_path / "model.checkpoint").exists()
-    models = NVHCF.load(tmp_path / "model"), NVHCF(epochs=40).fit(events)
+    models = NVHCF.load(tmp_path / "model"), NVHCF(epochs=6).fit(events)
     two, one = (score_lists(model.recommend(), test)["ndcg"].mean() for model in models)
     assert two == pytest.approx(one, rel=0.01)

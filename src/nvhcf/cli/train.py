@@ -39,7 +39,10 @@ def train(
     device: Device = "cpu",
 ) -> None:
     """Train a model on an event log and any feature tables. Run again after an interruption, it resumes."""
-    started, settings, rank = time.perf_counter(), data.settings(paper, seed=seed, dim=dim, epochs=epochs), Rank.own()
+    started, rank = time.perf_counter(), Rank.own()
+    if not (rank and rank.number):  # only the leader touches the files
+        check_output(out, data.paths())
+    settings = data.settings(paper, seed=seed, dim=dim, epochs=epochs)
     is_paper, is_gated = settings.architecture == "paper", (min_ndcg, max_drop) != (None, None)
     if rank and (is_paper or is_gated):
         raise InputError("--paper, --min-ndcg and --max-drop work in one process only. Run them without torchrun.")
@@ -50,7 +53,6 @@ def train(
 
             follow(settings, team)
             return
-        check_output(out, data.paths())
         dataset = data.read(settings)
         note(dataset.report.summary())
         if is_gated and not _passes_gate(data, settings, out, min_ndcg, max_drop, threads):

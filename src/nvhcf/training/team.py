@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.distributed.rendezvous import rendezvous
 
 Tensors = dict[str, Tensor]
+_PATIENCE = timedelta(hours=12)  # the others wait while the leader reads, and torchrun notices a death by itself
 
 
 class Team:
@@ -28,7 +30,7 @@ class Team:
         store, rank, size = next(rendezvous("env://"))
         # torchrun's store outlives a restart, and still holds the addresses of the workers that died.
         store = dist.PrefixStore(f"attempt {agreed_attempt(store, rank, size)}", store)  # type: ignore[attr-defined]
-        dist.init_process_group("nccl" if device == "cuda" else "gloo", store=store, rank=rank, world_size=size)
+        dist.init_process_group("nccl" if device == "cuda" else "gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
         try:
             yield cls(device, rank, size)
         finally:
