@@ -14,8 +14,9 @@ from nvhcf.inference.scorer import Embeddings, Scorer, Scores
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.inference.spread import spread_along
 from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.rows import Rows, TwoWay, grown, scaled
+from nvhcf.ranking.rows import Rows, TwoWay, grown, pair_products, scaled
 from nvhcf.ranking.terms import Term
+from nvhcf.ranking.topk import pair_scores
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
 
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
 
 GRAPHS = ("likes", "features")
 NEXT_LIKES = 10  # `score_std` tells how far so many more likes move a score
-# The posterior's spread, a constant, and a step for each later knot of the user's
-# likes. Within these bounds, more likes can only lower `score_std`.
-MOVEMENT_BOUNDS = np.array([(0.3, 2), (-5, 5), (-3, -0.1), (-3, -0.1), (-3, -0.1)]).T
+# The posterior's spread, a constant, a step down for each later knot of the user's likes, and the sizes of the score's
+# latent part and of its linear part.
+MOVEMENT_BOUNDS = np.array([(0.3, 2), (-5, 5), (-3, -0.1), (-3, -0.1), (-3, -0.1), (0, 0.4), (0, 0.4)]).T
+_LEVELS = len(LEVELS) + 1  # the last columns of a vector: the levels, and an item's own
 _LINKS = (*GRAPHS, "peers")
 _OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
 _OF_ITEMS = ("anchor", "spectral", "offset", "item_vector", "item_scale", "lift", "young_until")
@@ -56,7 +58,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         cls, settings: Settings, evidence: Evidence, weights: Arrays, tables: Arrays, workers: Workers
     ) -> "HybridScorer":
         """Trained networks under which nobody is inferred yet."""
-        width = settings.dim + tables["spectral"].shape[1] + len(LEVELS) + 1
+        width = settings.dim + tables["spectral"].shape[1] + _LEVELS
         arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
         arrays["tables.movement"] = np.eye(MOVEMENT_BOUNDS.shape[1], dtype=np.float32)[0]
         arrays |= {f"tables.{name}": np.zeros(0, np.float32) for name in ("lift", "young_until")}
@@ -79,7 +81,7 @@ class HybridScorer(Scorer[HybridProfiles]):
 
     @cached_property
     def _item_vectors(self) -> ItemVectors:
-        return ItemVectors(self.tables["item_vector"], verbatim=len(LEVELS) + 1)
+        return ItemVectors(self.tables["item_vector"], verbatim=_LEVELS)
 
     @cached_property
     def _item_variances(self) -> Floats:
@@ -197,7 +199,12 @@ class HybridScorer(Scorer[HybridProfiles]):
         dim, rows, vectors = self.settings.dim, profiles.rows[users], self.tables["item_vector"]
         posterior = np.log(spread_along(vectors[:, :dim], items, profiles.scale, rows) + 1e-3)
         reached = user_knots(profiles.links["likes"].lengths(rows))[:, ::-1].cumsum(axis=1)[:, ::-1]
-        return np.column_stack([posterior, reached]).astype(np.float32)
+        dense, terms = self.scores(profiles)
+        latent = pair_products(profiles.vectors[:, :dim], rows, vectors[:, :dim], items)
+        levels = pair_products(profiles.vectors[:, -_LEVELS:], rows, vectors[:, -_LEVELS:], items)
+        linear = pair_scores(dense, terms, users, items) - latent - levels
+        sizes = np.log(np.abs(latent) + 0.3), np.log1p(np.abs(linear))
+        return np.column_stack([posterior, reached, *sizes]).astype(np.float32)
 
     def arrays(self) -> Arrays:
         arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)

@@ -30,7 +30,9 @@ class Team:
         store, rank, size = next(rendezvous("env://"))
         # torchrun's store outlives a restart, and still holds the addresses of the workers that died.
         store = dist.PrefixStore(f"attempt {agreed_attempt(store, rank, size)}", store)  # type: ignore[attr-defined]
-        dist.init_process_group("nccl" if device == "cuda" else "gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+        dist.init_process_group(
+            "nccl" if device == "cuda" else "gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE
+        )
         try:
             yield cls(device, rank, size)
         finally:
