@@ -20,3 +20,7 @@ def under(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
 
 def within(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+
+
+def bytes_of(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

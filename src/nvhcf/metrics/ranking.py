@@ -6,8 +6,6 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints
 
-METRICS = ("ndcg", "hr", "recall", "precision", "map", "mrr")
-
 
 def hits(lists: Ints, truth: csr_array) -> Flags:
     """Whether each item of `lists` (users x k, -1 for an empty slot) is in its user's row of `truth`."""
@@ -28,7 +26,7 @@ def ndcg(lists: Ints, truth: csr_array) -> NDArray[np.float64]:
 
 
 def accuracy(found: Flags, relevant: Ints) -> dict[str, NDArray[np.float64]]:
-    """Each of METRICS as trec_eval defines it, from users x k hits and each user's number of relevant items."""
+    """The metrics as trec_eval defines them, from users x k hits and each user's number of relevant items."""
     k = found.shape[1]
     by_rank, wanted = found / np.arange(1, k + 1), np.maximum(relevant, 1)
     return {

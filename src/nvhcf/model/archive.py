@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_128
 
-from nvhcf.arrays import Array
+from nvhcf.arrays import Array, bytes_of
 from nvhcf.data.output import replacing
 from nvhcf.errors import ModelFileError
 from nvhcf.model.mapping import CAN_MAP, copied_from, mapped_from
@@ -76,7 +76,7 @@ def write_archive(path: Path, arrays: Mapping[str, Array | Deferred], origin: Or
         with replacing(path) as file:
             file.write(_header(layout, digest.hexdigest()))
             for name in layout:
-                content = _bytes_of(array.make() if isinstance(array := arrays[name], Deferred) else array)
+                content = bytes_of(array.make() if isinstance(array := arrays[name], Deferred) else array)
                 digest.update(content)
                 file.write(content)
             if origin:  # or a good checksum could vouch for bytes of another file
@@ -134,7 +134,3 @@ def _read_header(file: BufferedReader, path: Path) -> tuple[dict[str, Any], str]
 
 def _as_json(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
-
-
-def _bytes_of(array: Array) -> memoryview:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

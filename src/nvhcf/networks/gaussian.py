@@ -21,6 +21,3 @@ class Gaussian:
         log_ratio = self.log_scale - prior.log_scale
         distance = (self.mean - prior.mean) * (-prior.log_scale).exp()
         return (((2 * log_ratio).exp() + distance.square() - 1) / 2 - log_ratio).sum(-1)
-
-    def detach(self) -> "Gaussian":
-        return Gaussian(self.mean.detach(), self.log_scale.detach())

@@ -193,7 +193,7 @@ class Removed(TypedDict):
 
 class Health(TypedDict):
     status: Literal["ok"]
-    model: Annotated[str, Field(description="The start of the model file's SHA-256.")]
+    model: Annotated[str, Field(description="The start of the model file's checksum.")]
     problems: list[str]
 
 

@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from nvhcf.arrays import Array
+from nvhcf.arrays import Array, bytes_of
 from nvhcf.data.output import replacing
 from nvhcf.errors import InputError
 from nvhcf.training.loop import AfterRound
@@ -93,5 +92,5 @@ def _digest(text: str, arrays: Iterable[Array]) -> str:
     digest = hashlib.sha256(text.encode())
     for array in arrays:
         digest.update(str(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        digest.update(bytes_of(array))
     return digest.hexdigest()

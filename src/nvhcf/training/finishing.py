@@ -29,6 +29,7 @@ _STEPS = 6
 _BATCH = 256
 _RIDGE_STEPS = 12
 _RIDGE_USERS = 100_000  # at most
+_SPECTRAL_USERS = 128  # who set the scale of that term
 _USERS_A_BLOCK = 8192
 _NORMALISER_ITEMS = 8192
 
@@ -62,7 +63,7 @@ def finish(trainer: MaskedTrainer, evidence: Evidence, spectrum: Spectrum, worke
     _fit_user_prior(work, tastes, anchors)
     _fit_item_inference(work, tastes)
     tables = {"taste": tastes.numpy(), "anchor": anchors.numpy(), "offset": offset.numpy(), "panel_users": panel_users}
-    tables["spectral"] = spectrum.term(work.likes(panel_users))
+    tables["spectral"] = spectrum.term(work.likes(panel_users[:_SPECTRAL_USERS]))
     tables["moments"] = np.array([[level.mean(), level.std() + 1e-3] for level in levels], np.float32)
     excess = torch.from_numpy(levels[1] - levels[1].mean())[:, None]
     popularity = ridge(Sparse.of(features[items]), excess, _RIDGE, _RIDGE_STEPS).numpy()[:, 0]

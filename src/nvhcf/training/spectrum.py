@@ -15,7 +15,7 @@ from nvhcf.training.algebra import leading_directions
 _EVENING = -0.25  # the power of their number by which a user's likes, and an item's, are scaled
 _MOST_ITEMS = 20_000  # among more, so few directions say little, and they would slow every list
 _NOISE = 0.6  # of the last eigenvalue, which is taken off all of them
-_SAMPLE, _TOP = 128, 20
+_TOP = 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,6 @@ class Spectrum:
 
     def term(self, some_likes: Sparse) -> Floats:
         """Item vectors whose products, summed over a history of unit length, are about 1 for its best items."""
-        scores = (some_likes.unit() @ self._factors)[:_SAMPLE] @ self._factors.T
+        scores = some_likes.unit() @ self._factors @ self._factors.T
         top = scores.topk(min(_TOP, scores.shape[1])).values.mean()
         return (self._factors * top.clamp(min=1e-12).rsqrt()).numpy()
