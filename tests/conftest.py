@@ -6,8 +6,12 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 from nvhcf import NVHCF
+from nvhcf.cli import app
+from nvhcf.cli.files import write_tables
+from nvhcf.data.shop import generate_shop
 
 USERS, ITEMS = 450, 180
 
@@ -62,3 +66,34 @@ def paper(log, people, catalogue):
 def model(request):
     """A copy of either architecture, which a test may change."""
     return copy.deepcopy(request.getfixturevalue(request.param))
+
+
+@pytest.fixture(scope="session")
+def nvhcf():
+    """Run a command in this process and check its exit status. An exception that escapes it fails the test."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small_shop():
+    return generate_shop(users=600, items=200, events=9000)
+
+
+@pytest.fixture(scope="session")
+def shop_folder(small_shop, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    write_tables(small_shop, folder, ".csv")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shop_model(nvhcf, shop_folder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "shop.nvhcf"
+    nvhcf("train", shop_folder, "--out", path)
+    return path
