@@ -42,13 +42,7 @@ def read_keyed(
     """`known_keys` are names to look for first. The log's ids, `logged`, choose between equally likely columns."""
     chosen = getattr(settings, f"{side}_key")
     known = [chosen, *known_keys] if chosen else known_keys
-    names = getattr(settings, f"{side}_header")
-
-    def is_header(row: Sequence[str]) -> bool:
-        # In a file said to have no header, a word such as "film" is more likely to be data.
-        return any(not names or name_key(key).endswith(("id", "sku")) for key in _keys(row, side, known))
-
-    hints = Hints(names, is_header, settings.encoding)
+    hints = keyed_hints(side, settings, known)
     sources = [read_source(table, hints, f"{side}_features") for table in several(tables)]
     if chosen and logged is not None and not any(named(source.frame.columns, chosen) for source in sources):
         with blaming(sources[0].name):
@@ -56,8 +50,18 @@ def read_keyed(
     keyed = []
     for source in sources:
         with blaming(source.name):
-            keyed.append(_one_row_an_id(source, _key(source, side, known, logged), side, types))
+            keyed.append(_one_row_an_id(source, key_column(source, side, known, logged), side, types))
     return keyed
+
+
+def keyed_hints(side: Side, settings: DataSettings, known_keys: Sequence[str]) -> Hints:
+    names = getattr(settings, f"{side}_header")
+
+    def is_header(row: Sequence[str]) -> bool:
+        # In a file said to have no header, a word such as "film" is more likely to be data.
+        return any(not names or name_key(key).endswith(("id", "sku")) for key in _keys(row, side, known_keys))
+
+    return Hints(names, is_header, settings.encoding)
 
 
 def combine(tables: Sequence[KeyedTable], ids: IdMap) -> tuple[pl.DataFrame, list[dict[str, str]]]:
@@ -94,7 +98,7 @@ def _keys(columns: Sequence[str], side: Side, known: Sequence[str]) -> list[str]
     return [*usual(tuple(columns), side), *(column for column in columns if name_key(column) in _BARE_IDS)]
 
 
-def _key(source: Source, side: Side, known: Sequence[str], logged: pl.Series | None) -> str:
+def key_column(source: Source, side: Side, known: Sequence[str], logged: pl.Series | None) -> str:
     columns = source.frame.columns
     keys = _keys(columns, side, known)
     if not keys:

@@ -78,14 +78,14 @@ class IdMap:
             if new.dtype != self._series.dtype:
                 common = pl.Int64 if new.dtype.is_integer() and _fits(self._series, pl.Int64) else pl.String
                 self._series, self._positions, new = self._series.cast(common), None, new.cast(common)
-            self._index().update(zip(_keys(new).to_list(), range(len(self), len(self) + len(new)), strict=True))
+            self._index().update(zip(id_keys(new).to_list(), range(len(self), len(self) + len(new)), strict=True))
             self._series, self._values = self._series.clone().append(new), None
             rows[unknown] = self.lookup(unseen)
         return rows
 
     def _index(self) -> dict[Any, int]:
         if self._positions is None:
-            keys = _keys(self._series)
+            keys = id_keys(self._series)
             count = 0 if len(keys) < _MANY else (keys[1:] < keys[:-1]).append(pl.Series([True])).arg_true()[0] + 1
             self._sorted = keys[:count].rechunk()
             self._positions = dict(zip(keys[count:].to_list(), range(count, len(keys)), strict=True))
@@ -154,7 +154,7 @@ def unite(columns: Sequence[pl.Series]) -> pl.Series:
             if all(column.dtype.is_integer() and _fits(column, candidate) for column in columns):
                 return pl.concat([column.cast(candidate) for column in columns]).unique().sort()
     spellings = pl.concat([column.cast(pl.String) for column in columns]).unique()
-    keys = _keys(spellings)
+    keys = id_keys(spellings)
     if not keys.equals(spellings):
         ranked = pl.DataFrame({"key": keys, "id": spellings}).sort(pl.col("key") != pl.col("id"), "id")
         spellings = ranked.unique("key", keep="first")["id"].alias(columns[0].name)
@@ -181,7 +181,8 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Indices]:
     return distinct, codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
-def _keys(ids: pl.Series) -> pl.Series:
+def id_keys(ids: pl.Series) -> pl.Series:
+    """`id_key` for a column. Integers stay as they are."""
     return ids.str.normalize("NFC").str.replace(rf"^({INTEGER})\.0+$", "${1}") if ids.dtype == pl.String else ids
 
 

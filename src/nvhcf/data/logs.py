@@ -46,8 +46,11 @@ class RawLog:
 def read_log(table: Table, settings: DataSettings) -> Source:
     if is_sparse(table):
         return _from_matrix(table)
-    hints = Hints(settings.event_header, lambda row: is_log_header(row, settings), settings.encoding, integers=True)
-    return read_source(table, hints, "interactions")
+    return read_source(table, log_hints(settings), "interactions")
+
+
+def log_hints(settings: DataSettings) -> Hints:
+    return Hints(settings.event_header, lambda row: is_log_header(row, settings), settings.encoding, integers=True)
 
 
 def parse_log(source: Source, columns: Mapping[Role, str], settings: DataSettings) -> RawLog:

@@ -43,14 +43,13 @@ def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame
 
 def read_source(table: Table, hints: Hints, label: str) -> Source:
     """Read one table, or several parts with the same columns. `label` is what messages call a frame."""
+    if isinstance(table, Source):
+        return table
     if isinstance(table, str | os.PathLike):
-        if not os.fspath(table):
-            raise InputError(f"{label}: The path is empty. Name a file, a folder or a glob.")
-        root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
-        return _join([_read_part(path, root, hints) for path in table_paths(root)], os.fspath(table))
+        return join_parts(list(read_parts(table, hints, label)), os.fspath(table))
     if len(parts := several(table)) > 1 or parts[0] is not table:
         sources = [read_source(part, hints, label) for part in parts]
-        return _join(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
+        return join_parts(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
     with blaming(label):
         if is_sparse(table):
             raise InputError("It is a sparse matrix, which can only stand for events. Give a table with an id column.")
@@ -59,6 +58,14 @@ def read_source(table: Table, hints: Hints, label: str) -> Source:
         except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
             raise InputError(f"It cannot be read as a table: {error!s:.200}") from error
         return Source(_checked(frame), f"{frame_kind(table)} frame", name=label)
+
+
+def read_parts(table: str | os.PathLike[str], hints: Hints, label: str) -> Iterator[Source]:
+    """The files that a path stands for, one at a time."""
+    if not os.fspath(table):
+        raise InputError(f"{label}: The path is empty. Name a file, a folder or a glob.")
+    root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
+    return (_read_part(path, root, hints) for path in table_paths(root))
 
 
 def several(table: Table) -> Sequence[Table]:
@@ -131,7 +138,7 @@ def _check_length(text: pl.Series, limit: int) -> None:
         raise value_error(text, long, f"is over the limit of {limit:,} bytes", "Shorten it.")
 
 
-def _join(parts: Sequence[Source], name: str) -> Source:
+def join_parts(parts: Sequence[Source], name: str) -> Source:
     first = parts[0]
     if len(parts) == 1:
         return first
