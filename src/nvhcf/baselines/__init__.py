@@ -17,9 +17,8 @@ if TYPE_CHECKING:
     from nvhcf.baselines.neumf import NeuMF
     from nvhcf.baselines.nfm import NFM
     from nvhcf.baselines.pmf import PMF
+    from nvhcf.baselines.registry import BASELINES
     from nvhcf.baselines.vaecf import VAECF
-
-    BASELINES: dict[str, type[Baseline]]
 
 __all__ = [
     "ALS",
@@ -40,17 +39,9 @@ __all__ = [
     "RecentPopularity",
 ]
 
-_NAMES = (
-    *("Popularity", "RecentPopularity", "ItemKNN", "PMF", "BPR", "ALS", "EASE"),
-    *("NeuMF", "VAE-CF", "LightFM", "CVAE", "DCF", "aSDAE", "NFM"),
-)
-_SPELT = {"VAE-CF": "VAECF", "aSDAE": "ASDAE"}
-
 
 def __getattr__(name: str) -> object:
     """The models that need PyTorch are imported at first use."""
     if name not in __all__:
         raise AttributeError(f"module 'nvhcf.baselines' has no attribute {name!r}")
-    if name == "BASELINES":
-        return {shown: __getattr__(_SPELT.get(shown, shown)) for shown in _NAMES}
-    return globals().get(name) or getattr(import_module(f"{__name__}.{name.lower()}"), name)
+    return getattr(import_module("nvhcf.baselines.registry"), name)

@@ -93,12 +93,8 @@ class Baseline(ABC):
     def __post_init__(self) -> None:
         self._fitted: _Fitted | None = None
         for field in fields(self):
-            value, whole = getattr(self, field.name), field.type is not float
-            least, most = int(whole and field.name != "seed"), 1 if field.name == "dropout" else np.inf
-            is_valid = isinstance(value, Integral if whole else Real) and least <= float(value) < most
-            if not is_valid and not (value is None and field.default is None):
-                limits = f"at least {least}" + " and below 1" * (most == 1)
-                raise InputError(f"{field.name} must be a {'whole ' * whole}number of {limits}, not {value!r}.")
+            if (value := getattr(self, field.name)) is not None or field.default is not None:
+                _check_setting(field.name, value, whole=field.type is not float)
 
     @abstractmethod
     def learn(self, data: Training) -> Scorer:
@@ -165,6 +161,18 @@ class Baseline(ABC):
         if self._fitted is None:
             raise NotFittedError("This model is not trained yet. Call fit(...).")
         return self._fitted
+
+
+def _check_setting(name: str, value: Any, *, whole: bool) -> None:
+    if name == "dropout":
+        expected, least, limit = "a number of at least 0 and below 1", 0, 1.0
+    elif whole:
+        least, limit = 0 if name == "seed" else 1, np.inf
+        expected = f"a whole number of at least {least}"
+    else:
+        expected, least, limit = "a number of at least 0", 0, np.inf
+    if not (isinstance(value, Integral if whole else Real) and least <= float(value) < limit):
+        raise InputError(f"{name} must be {expected}, not {value!r}.")
 
 
 def optional(module: str) -> Any:

@@ -58,9 +58,11 @@ class Store:
         if cell.protocol == "validation":
             return cell.values
         scores = [self.mean(each, "validation", "NDCG@5") for each in search_cells(cell.data, cell.model)]
-        if None in scores:
+        known = [score for score in scores if score is not None]
+        if len(known) < len(scores):
             return None
-        return {**cell.model.search[scores.index(max(filter(None, scores), default=0)) if scores else 0], **cell.values}
+        best = known.index(max(known)) if known else 0
+        return {**cell.model.search[best], **cell.values}
 
     def path(self, cell: Cell) -> Path | None:
         """Cells that come to the same fit have the same path."""
