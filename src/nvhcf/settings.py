@@ -32,6 +32,8 @@ class Settings(DataSettings):
             super().__init__(**values)
         except ValidationError as error:
             raise InputError(" ".join(map(_complaint, error.errors()))) from None
+        if "dim" not in values:  # the paper's default is no choice of the caller's
+            self.model_fields_set.discard("dim")
 
     @model_validator(mode="before")
     @classmethod

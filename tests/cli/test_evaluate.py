@@ -74,6 +74,16 @@ def test_the_gate_has_a_floor(nvhcf, small_shop):
     assert len(NVHCF.load("shop.nvhcf").events()) == len(small_shop.events)
 
 
+def test_a_log_too_short_for_the_gate_is_told_what_to_leave_out(refusal, log):
+    message = refusal("train", saved(log.head(1)), "--out", "shop.nvhcf", "--min-ndcg", 0.1)
+    assert "Leave out --min-ndcg" in message
+
+
+def test_the_gate_trains_on_the_chosen_device(refusal, log, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert "no CUDA GPU" in refusal("train", saved(log), "--out", "shop.nvhcf", "--min-ndcg", 1, "--device", "cuda")
+
+
 @pytest.mark.parametrize("columns", [["user_id", "item_id", "timestamp"], ["user_id", "item_id"]], ids=len)
 def test_a_present_model_gains_nothing_from_having_seen_the_test(nvhcf, log, columns):
     train = "train", saved(log.select(columns)), *QUICK, "--out", "shop.nvhcf", "--max-drop", 0
@@ -116,6 +126,12 @@ def test_tuning_resumes_and_train_reads_its_file(nvhcf, log):
     nvhcf("train", events, "--config", "best.toml", "--out", "shop.nvhcf")
     assert NVHCF.load("shop.nvhcf").settings == Settings(**best)
     assert (best["user_column"], best["dim"], "neighbours" in best) == ("who", 8, True)
+
+
+@pytest.mark.parametrize("options", [(), ("--dim", 128)])
+def test_tuning_searches_the_papers_dim_unless_it_is_given(nvhcf, log, options):
+    command = "tune", saved(log.head(300)), "--paper", "--epochs", 1, "--trials", 1, "--out", "best.toml"
+    assert ("with dim=" in nvhcf(*command, *options).stderr) == (not options)
 
 
 def test_tuning_never_sees_the_test_part_and_ends_when_all_is_tried(small_shop):

@@ -99,6 +99,21 @@ def test_nothing_of_the_test_period_reaches_training(log, people, catalogue):
     assert np.array_equal(*lists)
 
 
+@pytest.mark.parametrize("unrated", [None, 0])
+def test_ratings_may_begin_in_the_test_period(unrated):
+    rows = [(1, "a", "view", unrated, 1), (2, "b", "view", unrated, 2), (1, "b", "view", 5, 8), (2, "a", "view", 1, 9)]
+    events = pl.DataFrame(rows, [*PAIR, "event", "rating", "timestamp"], orient="row")
+    exam = exam_of(events.with_columns(pl.col("timestamp") + 10**9), test_share=0.5)
+    assert (exam.likes.sort(PAIR).rows(), exam.truth.rows()) == ([(1, "a"), (2, "b")], [(1, "b")])
+
+
+def test_a_rival_model_keeps_its_own_choice_of_columns(log, catalogue):
+    exam = exam_of(log, None, catalogue)
+    exam.teach(model := NVHCF(QUICK, item_types={"genre": "ignore"}, timestamp_column="none"))
+    assert "genre" not in model.item_table.columns
+    assert model.events()["timestamp"].count() == 0
+
+
 def test_an_exam_can_be_sat_twice(log, people, catalogue):
     exam = exam_of(log, people, catalogue, split="new-users")
     assert exam.ndcg(NVHCF(exam.settings)).equals(exam.ndcg(NVHCF(exam.settings)))
@@ -199,6 +214,7 @@ def test_any_recommender_gets_plain_tables_and_may_answer_in_pandas(log):
     [
         ({"split": "latst"}, "split is one of"),
         ({"test_share": 20.0}, "between 0 and 1"),
+        ({"seed": 1}, "no option 'seed'"),
         ({"k": 0}, "k is a whole number"),
         ({"since": "soon"}, "not a date"),
         ({"since": "2090-01-01"}, "no event to test on"),

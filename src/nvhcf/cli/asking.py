@@ -107,12 +107,11 @@ def with_names(frame: "pl.DataFrame", model: "NVHCF", title: str = "name") -> "p
     """With the items' name or title after the second column, which holds their ids."""
     import polars as pl
 
-    items, pattern = (
-        model.item_table,
-        r"(item|product|article|movie|film|book|artist|track|song|display)?[\W_]?(name|title)",
-    )
+    from nvhcf.data.columns import title_column
+
+    items = model.item_table
     texts = items.select(pl.selectors.string(include_categorical=True)).columns
-    if not (name := next((column for column in texts if re.fullmatch(pattern, column, re.IGNORECASE)), None)):
+    if not (name := title_column(texts)):
         return frame
     ids = frame.to_series(1).cast(pl.String)
     names = ids.replace_strict(items["item_id"].cast(pl.String), items[name], default=None)

@@ -90,7 +90,7 @@ def _by_name(paths: list[Path]) -> dict[str, Path]:
 
 def _table(result: "Evaluation") -> list[str]:
     """Plain lines, which a narrow terminal or a log file will not fold."""
-    from nvhcf.evaluation.results import TITLES
+    from nvhcf.metrics.ranking import TITLES
 
     table = result.table
     width, metrics = max(map(len, table["recommender"])), table.columns[1:]

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,7 +56,7 @@ def train(
             return
         dataset = data.read(settings)
         note(dataset.report.summary())
-        if is_gated and not _passes_gate(data, settings, out, min_ndcg, max_drop, threads):
+        if is_gated and not _passes_gate(data, settings, out, min_ndcg, max_drop, threads, device):
             note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
             raise Exit(REFUSED)
 
@@ -90,20 +91,22 @@ def _passes_gate(
     min_ndcg: float | None,
     max_drop: float | None,
     threads: int | None,
+    device: Device,
 ) -> bool:
     from nvhcf import NVHCF
     from nvhcf.evaluation.course import quietly
     from nvhcf.evaluation.gate import check
     from nvhcf.evaluation.tidy import Tidy
 
-    present = NVHCF.load(out, threads=threads) if max_drop is not None and out.exists() else None
+    present = NVHCF.load(out, threads=threads, device=device) if max_drop is not None and out.exists() else None
     if present is None and max_drop is not None:
         note(f"There is no {out} to compare with yet.")
         if min_ndcg is None:
             return True
     with quietly():
         tidy = Tidy.read(*data.tables(), settings)
-    for passed, finding in check(tidy, min_ndcg, present, max_drop or 0, threads):
+    untrained = partial(NVHCF, threads=threads, device=device)
+    for passed, finding in check(tidy, min_ndcg, present, max_drop or 0, untrained):
         note(f"{'Passed' if passed else 'Failed'}: {finding}")
         if not passed:
             return False

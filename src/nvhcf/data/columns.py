@@ -68,6 +68,12 @@ def find(columns: Sequence[str], role: Role, known: str | None = None) -> str | 
     return next(iter(found), None)
 
 
+def title_column(columns: Iterable[str]) -> str | None:
+    """The column by which people know an item."""
+    pattern = f"({_ITEMS}|display)?(name|title)"
+    return next((column for column in columns if re.fullmatch(pattern, name_key(column))), None)
+
+
 def missing_column(what: str, columns: Sequence[str], setting: str, header_setting: str) -> InputError:
     return InputError(
         f"There is no {what} among its columns: {listed(columns)}. Name the column with {option(setting)}, "

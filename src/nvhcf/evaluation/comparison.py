@@ -42,7 +42,7 @@ def evaluate(
         progress: Is told of each step.
         plan: The fields of `Plan`: split, test_share, since, k, negatives and repeats.
     """
-    chosen, others = Plan(**plan), dict(others or {})
+    chosen, others = Plan.of(plan), dict(others or {})
     if not (model or others):
         raise InputError("Without the model there is nothing to evaluate. Give others (--lists).")
     data = Tidy.read(interactions, user_features, item_features, settings or Settings())

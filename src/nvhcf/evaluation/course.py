@@ -21,8 +21,8 @@ from nvhcf.data.schema import FeatureRows
 from nvhcf.data.tables import blaming
 from nvhcf.errors import DataWarning
 from nvhcf.evaluation.protocol import Recommender
-from nvhcf.evaluation.splits import PAIR, Tables
-from nvhcf.evaluation.tidy import as_times
+from nvhcf.evaluation.splits import PAIR
+from nvhcf.evaluation.tidy import Tidy, as_times
 from nvhcf.model.recommender import NVHCF
 from nvhcf.settings import Settings
 
@@ -33,8 +33,8 @@ _OWN_READING = {"like_threshold", "event_weights", "half_life_days", "text_model
 class Course:
     """The like threshold and the weight scales come from these events, and the encoders from their users and items."""
 
-    def __init__(self, tables: Tables, settings: Settings) -> None:
-        self._tables, self._settings = tables, settings
+    def __init__(self, training: Tidy) -> None:
+        self._tables, self._settings = training.tables, training.settings
         with blaming("The training part"):
             self.dataset = self._read({})
         self.seen = pairs_in(self.dataset.feedback, self.dataset.users, self.dataset.items)
@@ -43,16 +43,24 @@ class Course:
         """Fit on the training part. Users and items without training events join afterwards, where that is possible."""
         with quietly():
             if isinstance(model, NVHCF):
-                own = model.settings.model_dump(include=_OWN_READING, exclude_defaults=True)
-                same = features and own.items() <= self._settings.model_dump().items()
-                data = self.dataset if same else self._read(own, features=features)
-                model.fit(data)
+                changes = self._own_reading(model.settings)
+                model.fit(self._read(changes, features=features) if changes or not features else self.dataset)
                 if features:
                     model.update(user_features=self._eventless("user"), item_features=self._eventless("item"))
             elif isinstance(model, Baseline):
                 model.fit(self.widened)
             else:
                 model.fit(*self._tables._replace(events=self._weighed()))
+
+    def _own_reading(self, settings: Settings) -> dict[str, Any]:
+        """Where a model asks to read the tables otherwise than the exam does."""
+        changes = {}
+        for name, value in settings.model_dump(exclude_defaults=True).items():
+            if name in ("user_types", "item_types"):
+                changes[name] = getattr(self._settings, name) | value
+            elif name in _OWN_READING or (name.endswith("_column") and value == "none"):
+                changes[name] = value
+        return {name: value for name, value in changes.items() if value != getattr(self._settings, name)}
 
     def _read(self, changes: dict[str, Any], *, features: bool = True) -> Dataset:
         events, tables = self._tables.events, []

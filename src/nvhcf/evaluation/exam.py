@@ -26,13 +26,14 @@ class Exam:
     """The test part is judged by the rules that were fitted on the training part."""
 
     def __init__(self, data: Tidy, plan: Plan) -> None:
-        self.plan, self.settings = plan.settled(data.tables.events), data.settings
-        self.split: Split = self.plan.apply(data.tables, self.settings.seed, self.settings.day_first)
+        self.plan = plan.settled(data.tables.events)
+        self.split: Split = self.plan.apply(data.tables, data.settings.seed, data.settings.day_first)
         self._all_events, train, test = data.tables.events, self.split.train.events, self.split.test
         if test.is_empty() or train.is_empty():
             lacking = "test" if test.is_empty() else "train"
             raise self._nothing(f"no event to {lacking} on", "Use more events, or another split.")
-        self._course = Course(self.split.train, self.settings)
+        training = data.part(self.split.train)
+        self.settings, self._course = training.settings, Course(training)
         self.dataset, self.seen = self._course.dataset, self._course.seen
         self.likes = self.seen.filter("liked").drop("liked")
         self.tested = self._judged(test)

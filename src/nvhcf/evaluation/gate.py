@@ -1,6 +1,6 @@
 """Whether a newly trained model may take the place of the present one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import polars as pl
 
 from nvhcf.data.columns import named
 from nvhcf.data.settings import DataSettings
+from nvhcf.errors import InputError
 from nvhcf.evaluation.course import Course, quietly
 from nvhcf.evaluation.exam import Exam, NothingToTestError
 from nvhcf.evaluation.lists import spelt_as
@@ -21,6 +22,8 @@ from nvhcf.settings import Settings
 _ENOUGH_USERS = 200
 _COLLAPSE = 0.5  # two logs differ by more than chance, so only a fall of this size says that one is broken
 
+Maker = Callable[[Settings], NVHCF]  # of untrained models, with the caller's threads and device
+
 
 class Check(NamedTuple):
     passed: bool
@@ -28,11 +31,17 @@ class Check(NamedTuple):
 
 
 def check(
-    data: Tidy, min_ndcg: float | None, present: NVHCF | None, max_drop: float, threads: int | None = None
+    data: Tidy, min_ndcg: float | None, present: NVHCF | None, max_drop: float, untrained: Maker
 ) -> Iterator[Check]:
     """Test a model with the settings of `data` on held-out events, against a floor and against the present model."""
-    exam = Exam(data, Plan())
-    ours = exam.ndcg(NVHCF(exam.settings, threads=threads))
+    try:
+        exam = Exam(data, Plan())
+    except NothingToTestError as error:
+        raise InputError(
+            "The gate has nothing to test on: no held-out event is a like of an item that is new to its user. "
+            "Leave out --min-ndcg and --max-drop until the log has more events."
+        ) from error
+    ours = exam.ndcg(untrained(exam.settings))
     quality = bootstrap(ours)
     if min_ndcg is not None:
         finding = f"NDCG@10 is {quality.mean:.4f} on {len(ours):,} users, against the least allowed, {min_ndcg:g}."
@@ -42,10 +51,10 @@ def check(
 
     stored = _stored(present)
     if fresh := _unseen_by(stored, data, exam):
-        mine = ours if fresh is exam else fresh.ndcg(NVHCF(exam.settings, threads=threads))
+        mine = ours if fresh is exam else fresh.ndcg(untrained(fresh.settings))
         yield _duel(mine, _sit(fresh, present), max_drop, "on events newer than any it holds")
     else:
-        theirs = _sit(exam, _retrained(stored, exam, threads))
+        theirs = _sit(exam, _retrained(stored, exam, untrained))
         yield _duel(ours, theirs, max_drop, "trained again without the held-out events")
 
     # A broken log is a poor judge, so the present model's own log is asked too.
@@ -54,11 +63,11 @@ def check(
     except NothingToTestError:
         return
     if own.plan.split == exam.plan.split:
-        before = bootstrap(theirs := own.ndcg(NVHCF(stored.settings, threads=threads)))
+        before = bootstrap(theirs := own.ndcg(untrained(own.settings)))
         finding = f"NDCG@10 is {quality.mean:.4f} on this log, and was {before.mean:.4f} on the present model's."
         yield Check(quality.mean >= _COLLAPSE * before.mean or quality.high >= before.low, finding)
         if exam.plan.split == "time" and _newest(data) < _newest(stored):
-            mine = _sit(own, _retrained(data, own, threads))
+            mine = _sit(own, _retrained(data, own, untrained))
             yield _duel(mine, theirs, max_drop, "on its own log, which ends later than this one")
 
 
@@ -93,19 +102,19 @@ def _newest(data: Tidy) -> Any:
     return data.tables.events["timestamp"].max()
 
 
-def _retrained(data: Tidy, exam: Exam, threads: int | None) -> NVHCF:
+def _retrained(data: Tidy, exam: Exam, untrained: Maker) -> NVHCF:
     """The model of another log, as it would be had it never seen the exam's answers."""
     events, held = data.tables.events, exam.tested
     if exam.plan.split == "time" and "timestamp" in events.columns:
         events, held = events.filter(pl.col("timestamp") < exam.split.since), exam.truth
     events = events.join(spelt_as(held, *(events[key].unique() for key in PAIR)), on=PAIR, how="anti")
     if events.is_empty():
-        raise NothingToTestError(
+        raise InputError(
             "The log and the present model cannot be compared: one has no event before the other's test period. "
             "Check that the log is the latest, or leave out --max-drop."
         )
-    model = NVHCF(data.settings, threads=threads)
-    Course(data.tables._replace(events=events), data.settings).teach(model)
+    model = untrained(data.settings)
+    Course(data.part(data.tables._replace(events=events))).teach(model)
     return model
 
 

@@ -1,8 +1,9 @@
 """How to test: which events to hold out, and what to rank them against."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import polars as pl
 
@@ -24,6 +25,17 @@ class Plan:
     k: int = 10
     negatives: int | None = None  # rank among so many sampled items, in place of all; 99 for cold samples
     repeats: bool = False  # whether an item that the user had before can be a hit
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """The constructor, with an unknown name as an `InputError`."""
+        names = [field.name for field in fields(cls)]
+        if unknown := options.keys() - names:
+            raise InputError(
+                f"There is no option {min(unknown)!r}. The test takes {listed(names)}, "
+                "and the model's settings go in settings=Settings(...)."
+            )
+        return cls(**options)
 
     def __post_init__(self) -> None:
         if self.split not in (None, *get_args(SplitName)):

@@ -2,23 +2,26 @@
 
 from base64 import b64encode
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from jinja2 import Environment, StrictUndefined
 
-from nvhcf.data.columns import named
+from nvhcf.data.columns import title_column
 from nvhcf.evaluation.plots import Line, bar_plots, line_plots
-from nvhcf.evaluation.results import TITLES, Evaluation
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.metrics.intervals import Interval
+from nvhcf.metrics.ranking import TITLES
 from nvhcf.model.recommender import NVHCF
+
+if TYPE_CHECKING:
+    from nvhcf.evaluation.results import Evaluation
 
 _SHOWN = 10
 _EXAMPLES = {"A good list": 0.9, "A typical list": 0.5, "A poor list": 0.1}  # quantiles of NDCG
 
 
-def render(result: Evaluation) -> str:
+def render(result: "Evaluation") -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["image"] = lambda svg: f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
@@ -51,7 +54,7 @@ def _intervals(figures: pl.DataFrame, outer: str, inner: str) -> dict[str, dict[
     return nested
 
 
-def _curves(result: Evaluation) -> dict[str, dict[str, Line]]:
+def _curves(result: "Evaluation") -> dict[str, dict[str, Line]]:
     panels: dict[str, dict[str, Line]] = {}
     for name, model in result.models.items():
         for title, column in (("Training", "loss"), ("The model's own hold-out", "validation")):
@@ -60,7 +63,7 @@ def _curves(result: Evaluation) -> dict[str, dict[str, Line]]:
     return panels
 
 
-def _examples(result: Evaluation) -> list[dict[str, Any]]:
+def _examples(result: "Evaluation") -> list[dict[str, Any]]:
     """Users chosen by their place among all, so that the examples are no kinder than the figures."""
     exam, marks = result.exam, result.per_user[result.subject].sort("ndcg", "user_id")
     known = marks.join(exam.likes, on="user_id", how="semi", maintain_order="left")
@@ -86,7 +89,7 @@ def _labelled(ids: pl.Series, hits: pl.Series, items: pl.DataFrame | None) -> li
     """The first few items' names, and whether each is a hit."""
     shown, label = ids.head(_SHOWN).to_frame(), pl.col("item_id").cast(pl.String)
     texts = [] if items is None else items.select(pl.col(pl.String)).columns
-    if items is not None and (name := named(texts, "name") or named(texts, "title")):
+    if items is not None and (name := title_column(texts)):
         shown = shown.join(items.select("item_id", name), on="item_id", how="left", maintain_order="left")
         label = pl.coalesce(name, label)
     is_hit = pl.col("item_id").is_in(hits.implode())

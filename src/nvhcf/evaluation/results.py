@@ -15,8 +15,7 @@ from nvhcf.evaluation.exam import Exam
 from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.metrics.intervals import Interval, bootstrap_columns
-
-TITLES = {"ndcg": "NDCG", "hr": "HR", "recall": "recall", "precision": "precision", "map": "MAP", "mrr": "MRR"}
+from nvhcf.metrics.ranking import TITLES
 
 _BANDS = {"0": (0, 0), "1 to 4": (1, 4), "5 to 19": (5, 19), "20 to 99": (20, 99), "100 or more": (100, np.inf)}
 _FEWEST_USERS = 30  # under this a bootstrap interval is too narrow to be believed

@@ -1,6 +1,6 @@
 """Whatever `fit` takes, as plain frames that can be split by rows and then read again from scratch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +39,13 @@ class Tidy:
         changes = roles | user_settings | item_settings | {"event_header": None}
         events = pl.DataFrame(list(log.values())).with_columns(is_like=whole.events.weight > 0)
         return cls(Tables(events, users, items), settings.model_copy(update=changes), whole.report)
+
+    def part(self, tables: Tables) -> Self:
+        """Some of the events. If none of them is rated, the whole log gives the scale for the ratings that follow."""
+        settings, events = self.settings, tables.events
+        if "rating" in events.columns and not (events["rating"] != 0).any():
+            settings = settings.model_copy(update={"like_threshold": self.report.like_threshold})
+        return replace(self, tables=tables, settings=settings)
 
 
 def as_times(seconds: Array) -> pl.Series:

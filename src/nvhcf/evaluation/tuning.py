@@ -64,14 +64,16 @@ def tune(
         study: A file that keeps the trials, so that a later call on the same data and settings goes on from them.
         plan: As for `evaluate`.
     """
-    deadline, settings, chosen = time.perf_counter() + seconds, settings or Settings(), Plan(**plan)
+    deadline, settings, chosen = time.perf_counter() + seconds, settings or Settings(), Plan.of(plan)
     if not seconds > 0:
         raise InputError(f"The time budget must be above 0, not {seconds!r}.")
+    if trials is not None and trials < 1:
+        raise InputError(f"trials must be at least 1, not {trials!r}.")
     with _optuna():
         data = Tidy.read(interactions, user_features, item_features, settings)
         progress(data.report.summary())
         chosen = chosen.settled(data.tables.events)
-        data = replace(data, tables=chosen.apply(data.tables, settings.seed, settings.day_first).train)
+        data = data.part(chosen.apply(data.tables, settings.seed, settings.day_first).train)
         exam = Exam(data, replace(chosen, since=None))
         space = _space(settings, exam)
         search = _study(study, _fingerprint(data, exam.plan, space), settings.seed)
@@ -122,9 +124,7 @@ def _space(settings: Settings, exam: Exam) -> dict[str, list[Any]]:
     if "timestamp" in events.columns and (span := events["timestamp"].dt.epoch("s").drop_nulls().to_numpy()).size:
         days = float(span.max() - span.min()) / 86_400
         space["half_life_days"] = [float(f"{share * days:.2g}") for share in _HALF_LIVES if days]
-    given = set(settings.model_fields_set)
-    if settings.architecture == "paper" and settings.dim == Settings(architecture="paper").dim:
-        given.discard("dim")  # which that architecture sets by itself
+    given = settings.model_fields_set
     space = {name: list(dict.fromkeys([getattr(settings, name), *space[name]])) for name in space if name not in given}
     if not space:
         raise InputError("The settings fix everything that can be tuned. Leave some out, such as dim.")

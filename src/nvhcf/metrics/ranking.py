@@ -6,6 +6,8 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints
 
+TITLES = {"ndcg": "NDCG", "hr": "HR", "recall": "recall", "precision": "precision", "map": "MAP", "mrr": "MRR"}
+
 
 def hits(lists: Ints, truth: csr_array) -> Flags:
     """Whether each item of `lists` (users x k, -1 for an empty slot) is in its user's row of `truth`."""
