@@ -79,7 +79,7 @@ def test_a_command_agrees_with_the_library(default, line, call):
         ("explain --item 1", "--user ID"),
         ("update", "Say what has changed"),
         ("update absent.csv", "absent.csv"),
-        ("update --remove-user 1 --epochs 2", "Add --train"),
+        ("update absent.csv --epochs 2", "Add --train"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_the_model(line, cause):
@@ -97,16 +97,13 @@ def test_a_terminal_shows_titles(log, monkeypatch):
 
 
 @pytest.mark.parametrize("training", ["", "--train --epochs 1"])
-def test_update_adds_and_removes(training):
+def test_update_adds(training):
     Path("events.csv").write_text("user_id,item_id\n900,901\n7,1\n")
     Path("items.csv").write_text("item_id,genre\n901,B\n")
-    Path("leavers.txt").write_text("7\n8\n")
-    run(f"update events.csv --items items.csv --remove-user-list leavers.txt --remove-item 5 {training}")
+    run(f"update events.csv --items items.csv {training}")
     model = NVHCF.load("shop.nvhcf")
     assert model.events(900)["item_id"].to_list() == [901]
     assert model.item_table.filter(item_id=901)["genre"].item() == "B"
-    assert not {7, 8} & set(model.user_ids)
-    assert 5 not in model.item_ids
     assert "would be lost" in run("update events.csv --out events.csv", status=2).stderr
 
 

@@ -11,6 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from nvhcf import NVHCF
+from nvhcf.cli.journals import journal_of
 from nvhcf.data.shop import Shop, generate_shop
 from nvhcf.server.app import create_app
 from nvhcf.server.guard import Keys
@@ -46,6 +47,17 @@ def library(trained):
     return NVHCF.load(trained)
 
 
+@pytest.fixture(scope="session")
+def run(nvhcf):
+    """Run a command, and return what it said."""
+    return lambda *arguments, status=0: nvhcf(*arguments, status=status).stderr
+
+
+@pytest.fixture(scope="session")
+def train(run):
+    return lambda source, out: run("train", source, "--out", out, "--epochs", 1, "--dim", 4)
+
+
 class Client(TestClient):
     def ok(self, method, url, body=None, **options):
         response = self.request(method, url, json=body, **options)
@@ -77,8 +89,10 @@ class Client(TestClient):
 def serving():
     """A server in this process, for a `with` block."""
 
-    def client(path, *keys, service=None):
-        return Client(create_app(service or Service(path), Keys(*keys)), base_url="http://localhost:8000")
+    def client(path, *keys, index=False):
+        return Client(
+            create_app(Service(path, journal_of(path), index=index), Keys(*keys)), base_url="http://localhost:8000"
+        )
 
     return client
 

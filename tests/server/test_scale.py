@@ -1,7 +1,6 @@
 import shutil
 
 from nvhcf.model import archive
-from nvhcf.server.service import Service
 
 
 def test_overwriting_a_large_served_file_in_place_changes_no_answer(serving, model_file, trained, monkeypatch):
@@ -16,7 +15,8 @@ def test_overwriting_a_large_served_file_in_place_changes_no_answer(serving, mod
 
 
 def test_an_index_serves_writes_and_is_built_again_for_a_new_file(serving, model_file, library):
-    with serving(model_file, service=(service := Service(model_file, index=True))) as client:
+    with serving(model_file, index=True) as client:
+        service = client.app.state.service
         assert client.ids(user_id="5") == library.recommend(5)["item_id"].to_list()
         client.tell(*({"user_id": str(user), "item_id": "new"} for user in range(10, 200)))
         assert "new" in client.ids(user_id="5", k=100)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import typer
 
+from nvhcf.cli.compact import compact
 from nvhcf.cli.console import reporting
 from nvhcf.cli.datasets import datasets
 from nvhcf.cli.demo import demo
@@ -12,6 +13,7 @@ from nvhcf.cli.explain import explain
 from nvhcf.cli.export import export
 from nvhcf.cli.inspect import inspect
 from nvhcf.cli.recommend import recommend
+from nvhcf.cli.remove import remove
 from nvhcf.cli.reproduce import reproduce
 from nvhcf.cli.serve import serve
 from nvhcf.cli.similar import similar
@@ -38,8 +40,10 @@ COMMANDS: list[Callable[..., None]] = [
     similar,
     explain,
     update,
+    remove,
     serve,
     export,
+    compact,
     datasets,
     reproduce,
 ]

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from nvhcf.cli.console import note, on_terminal, show_table
 from nvhcf.cli.files import check_output
-from nvhcf.cli.options import Device, flag
+from nvhcf.cli.journals import journal_of, leave_out_removed
+from nvhcf.cli.options import Device, File, Values
 from nvhcf.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,10 +22,6 @@ if TYPE_CHECKING:
 VISITOR = "(visitor)"
 TERMINAL_ROWS = 500
 
-Values = list[str] | None
-File = Path | None
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `nvhcf train`.")]
-Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of each list.")]
 Out = Annotated[File, Option("--out", "-o", metavar="FILE", help="Write .csv, .tsv, .parquet or .jsonl.")]
 Conditions = Annotated[
     Values, Option("--where", metavar="CONDITION", help="Such as 'price<50', brand=A or brand!=B. Repeatable.")
@@ -33,15 +30,9 @@ Liked = Annotated[Values, Option(metavar="ID", help="An item that the one user j
 History = Annotated[File, Option(metavar="FILE", help="Events that the model has not seen.")]
 Features = Annotated[Values, Option(metavar="NAME=VALUE", help="A feature of the one user. Repeatable.")]
 Profiles = Annotated[File, Option(metavar="FILE", help="A user table that the model has not seen.")]
-Index = Annotated[bool, Option("--index", help="Search a faiss index: faster for a huge catalogue, and approximate.")]
 
 _SIGNS = {"==": "in", "!=": "not", "<=": "le", ">=": "ge", "=": "in", "<": "lt", ">": "gt"}
 _CONDITION = re.compile(rf"([^<=>]+?)({'|'.join(_SIGNS)})(?![<=>])(.*)", re.DOTALL)
-
-
-def at_most_one(**options: object) -> None:
-    if len(given := [flag(name) for name, value in options.items() if value]) > 1:
-        raise InputError(f"{' and '.join(given)} cannot be combined. Give one of them.")
 
 
 def parse_conditions(conditions: Values) -> dict[str, dict[str, list[str | None]]]:
@@ -79,6 +70,7 @@ def load(
 
     model = NVHCF.load(model_file, threads=threads, device=device)
     model.frame_kind = "polars"
+    leave_out_removed(model, journal_of(model_file))
     return model
 
 

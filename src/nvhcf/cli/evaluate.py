@@ -7,7 +7,7 @@ from typer import Option
 
 from nvhcf.cli.console import note, show
 from nvhcf.cli.files import check_outputs, prepare_table_folder, write_tables, write_text
-from nvhcf.cli.options import DataOptions, Dim, Epochs, Paper, Seed, Threads, with_data_options
+from nvhcf.cli.options import DataOptions, Dim, Epochs, Length, Paper, Seed, Threads, with_data_options
 
 if TYPE_CHECKING:
     from nvhcf.evaluation import Evaluation, Split
@@ -22,7 +22,6 @@ SplitName = Annotated[
 ]
 TestShare = Annotated[float | None, Option(metavar="SHARE", help="How much to hold out.", show_default="0.2")]
 Since = Annotated[str | None, Option(metavar="TIME", help="Hold out the events from this time on, in UTC.")]
-Length = Annotated[int, Option("-k", help="The length of each list.")]
 Negatives = Annotated[int | None, Option(metavar="N", help="Rank among N sampled items, such as 99, in place of all.")]
 Repeats = Annotated[bool, Option("--repeats", help="Count an item that the user had before as a hit.")]
 

@@ -6,12 +6,12 @@ from typer import Option
 
 from nvhcf.cli import asking
 from nvhcf.cli.console import note
-from nvhcf.cli.options import parse_pairs
+from nvhcf.cli.options import ModelFile, at_most_one, parse_pairs
 from nvhcf.errors import InputError
 
 
 def explain(
-    model_file: asking.ModelFile,
+    model_file: ModelFile,
     item: Annotated[str, Option("--item", "-i", metavar="ID", help="The item whose score to explain.")],
     user: Annotated[str | None, Option("--user", "-u", metavar="ID", help="A user, known or new.")] = None,
     liked: asking.Liked = None,
@@ -21,8 +21,8 @@ def explain(
     out: asking.Out = None,
 ) -> None:
     """Show how much each of a user's likes and features adds to an item's score."""
-    asking.at_most_one(liked=liked, history=history)
-    asking.at_most_one(feature=feature, profiles=profiles)
+    at_most_one(liked=liked, history=history)
+    at_most_one(feature=feature, profiles=profiles)
     if not (user or liked or feature):
         raise InputError("Say for whom: --user ID, or --liked or --feature for a visitor.")
     features = parse_pairs("--feature", feature or [])

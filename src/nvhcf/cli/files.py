@@ -7,11 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
+from nvhcf.cli.console import note
 from nvhcf.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from nvhcf import NVHCF
     from nvhcf.data.columns import Side
 
 ROLES = ("interactions", "users", "items")
@@ -75,6 +77,11 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path | No
         raise InputError(f"{' and '.join(given)} name the same file. Give each its own.")
     for option, path in given.items():
         check_output(path, inputs, option)
+
+
+def save_model(model: "NVHCF", path: Path) -> None:
+    model.save(path)
+    note(f"Saved {path}, with {len(model.user_ids):,} users and {len(model.item_ids):,} items.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from nvhcf.settings import Settings
 
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="How many cores to use.", show_default="all")]
+Values = list[str] | None
+File = Path | None
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `nvhcf train`.")]
+Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of each list.")]
+Index = Annotated[bool, Option("--index", help="Search a faiss index: faster for a huge catalogue, and approximate.")]
 Device = Annotated[Literal["cpu", "cuda", "auto"], Option(help="Where the heavy arithmetic runs.")]
 Paper = Annotated[bool, Option("--paper", help="The paper's model in place of the default.")]
 Seed = Annotated[int | None, Option(help="The same seed and data give the same result.")]
@@ -93,6 +98,11 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+def at_most_one(**options: object) -> None:
+    if len(given := [flag(name) for name, value in options.items() if value]) > 1:
+        raise InputError(f"{' and '.join(given)} cannot be combined. Give one of them.")
 
 
 def parse_pairs(option: str, pairs: Iterable[str]) -> dict[str, str]:

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nvhcf.cli import asking
-from nvhcf.cli.asking import File, Values, at_most_one
 from nvhcf.cli.console import note
 from nvhcf.cli.files import read_ids
-from nvhcf.cli.options import Device, Threads, parse_pairs
+from nvhcf.cli.options import Device, File, Index, Length, ModelFile, Threads, Values, at_most_one, parse_pairs
 from nvhcf.cli.ranks import Rank
 from nvhcf.errors import InputError
 from nvhcf.model.query import Query
@@ -23,7 +22,7 @@ def _field(name: str, metavar: str) -> Any:
 
 
 def recommend(
-    model_file: asking.ModelFile,
+    model_file: ModelFile,
     user: Annotated[Values, Option("--user", "-u", metavar="ID", help="A user, known or new. Repeatable.")] = None,
     user_list: Annotated[File, Option(metavar="FILE", help="The users in a file.")] = None,
     everyone: Annotated[bool, Option("--all", help="Every known user, streamed.")] = False,
@@ -49,9 +48,9 @@ def recommend(
     diversity: Annotated[float, _field("diversity", "NUMBER")] = 0,
     explore: Annotated[float, _field("explore", "NUMBER")] = 0,
     seed: Annotated[int | None, _field("seed", "N")] = None,
-    k: asking.Length = 10,
+    k: Length = 10,
     details: Annotated[bool, Option("--details", help="Add each score's uncertainty and source.")] = False,
-    index: asking.Index = False,
+    index: Index = False,
     out: asking.Out = None,
     threads: Threads = None,
     device: Device = "cpu",

@@ -8,13 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nvhcf.cli.asking import Index
 from nvhcf.cli.console import note
+from nvhcf.cli.journals import JournalFile, journal_of
+from nvhcf.cli.options import Index
 from nvhcf.errors import DataWarning, InputError
-
-JournalFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Where the server keeps its writes.", show_default="MODEL.journal")
-]
 
 
 def serve(
@@ -44,10 +41,12 @@ def serve(
         raise InputError(f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.") from error
 
     with listener:
+        # Where there is no uvloop, asyncio would not do this for a socket of ours, and answers would wait 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("nvhcf").setLevel(logging.INFO)
         warnings.simplefilter("ignore", DataWarning)  # they are about one request, and would put its ids in the log
-        app = create_app(Service(model_file, journal, threads, index), keys)
+        app = create_app(Service(model_file, journal_of(model_file, journal), threads, index), keys)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         note(f"Serving {model_file} at {address} with the API at {address}/docs")
         config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=10)

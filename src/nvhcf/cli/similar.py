@@ -5,29 +5,28 @@ from typing import Annotated
 from typer import Option
 
 from nvhcf.cli import asking
-from nvhcf.cli.asking import File, Values
 from nvhcf.cli.files import read_ids
-from nvhcf.cli.options import Threads
+from nvhcf.cli.options import File, Length, ModelFile, Threads, Values, at_most_one
 from nvhcf.errors import InputError
 
 _ROWS_A_BATCH = 2**16
 
 
 def similar(
-    model_file: asking.ModelFile,
+    model_file: ModelFile,
     item: Annotated[Values, Option("--item", "-i", metavar="ID", help="Items like this one. Repeatable.")] = None,
     item_list: Annotated[File, Option(metavar="FILE", help="Items like those in a file.")] = None,
     everything: Annotated[bool, Option("--all", help="Items like each of the model's, streamed.")] = False,
     user: Annotated[Values, Option("--user", "-u", metavar="ID", help="Users like this one. Repeatable.")] = None,
     audience: Annotated[bool, Option("--audience", help="List the users who would like the items, instead.")] = False,
     where: asking.Conditions = None,
-    k: asking.Length = 10,
+    k: Length = 10,
     out: asking.Out = None,
     threads: Threads = None,
 ) -> None:
     """List the items like an item, the users like a user, or the audience for an item."""
-    asking.at_most_one(item=item, item_list=item_list, all=everything, user=user)
-    asking.at_most_one(user=user, audience=audience)
+    at_most_one(item=item, item_list=item_list, all=everything, user=user)
+    at_most_one(user=user, audience=audience)
     if not (item or item_list or everything or user):
         raise InputError("Say like what: --item ID, --item-list FILE, --all or --user ID.")
     conditions = asking.parse_conditions(where)

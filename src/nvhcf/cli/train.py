@@ -10,6 +10,7 @@ from typer import Exit, Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output
+from nvhcf.cli.journals import journal_of, leave_out_removed
 from nvhcf.cli.options import DataOptions, Device, Dim, Epochs, Paper, Seed, Threads, with_data_options
 from nvhcf.cli.ranks import Rank
 from nvhcf.errors import InputError
@@ -69,6 +70,7 @@ def train(
             if checkpoint and checkpoint.exists():
                 note(f"Interrupted. The same command goes on from {checkpoint}.")
             raise
+    leave_out_removed(model, journal_of(out))
     model.save(out)
     if checkpoint:
         checkpoint.unlink(missing_ok=True)

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from nvhcf.cli.console import note, show
-from nvhcf.cli.evaluate import Length, Negatives, Repeats, Since, SplitName, TestShare
+from nvhcf.cli.evaluate import Negatives, Repeats, Since, SplitName, TestShare
 from nvhcf.cli.files import check_outputs, write_text
-from nvhcf.cli.options import DataOptions, Dim, Epochs, Paper, Seed, Threads, with_data_options
+from nvhcf.cli.options import DataOptions, Dim, Epochs, Length, Paper, Seed, Threads, with_data_options
 
 
 @with_data_options

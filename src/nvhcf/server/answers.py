@@ -11,7 +11,8 @@ from nvhcf.data.ids import id_key
 from nvhcf.model.query import Query
 from nvhcf.server.bodies import Explanation, ItemList, Pair, Person, Question, ScoredItem, UserList, concerning
 from nvhcf.server.ledger import as_log
-from nvhcf.server.live import Served, event_frame
+from nvhcf.server.live import event_frame
+from nvhcf.server.served import Served
 
 _VISITOR = "\0visitor {}"  # no shop's id begins like this
 _QUERY_FIELDS = set(Query.model_fields)

@@ -1,5 +1,6 @@
 """The application: routes, the explorer page, and one shape for every refusal."""
 
+import logging
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,12 @@ from nvhcf.errors import InputError
 from nvhcf.server.bodies import Question, Refusal
 from nvhcf.server.guard import KEY_HEADER, Guard, Keys, refusal
 from nvhcf.server.journal import JournalError
-from nvhcf.server.live import log
 from nvhcf.server.metrics import Timing
 from nvhcf.server.routes import add_lookups, add_questions, add_writes
 from nvhcf.server.service import Service
 from nvhcf.server.shortcut import Shortcut
+
+log = logging.getLogger(__name__)
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

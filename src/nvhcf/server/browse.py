@@ -6,7 +6,7 @@ import polars as pl
 from nvhcf.data.columns import Side
 from nvhcf.server.bodies import About, Column, Search, Table
 from nvhcf.server.journal import Features
-from nvhcf.server.live import Served
+from nvhcf.server.served import Served
 
 _COMMON_VALUES = 50
 

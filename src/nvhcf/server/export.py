@@ -1,21 +1,21 @@
-"""From a journal to the tables for the next training, and dropping what a model has taken over."""
+"""From a journal to the tables for the next training."""
 
-import warnings
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import polars as pl
 
 from nvhcf.data.columns import Side
 from nvhcf.data.ids import IdMap, integers_if_all
+from nvhcf.data.layout import count
 from nvhcf.data.logs import parse_log, read_log
 from nvhcf.data.roles import ROLES
 from nvhcf.data.tables import Table, blaming
-from nvhcf.errors import DataWarning, InputError
+from nvhcf.errors import InputError
 from nvhcf.model.recommender import NVHCF
-from nvhcf.server.journal import EVENT, SIDES, Contents, Journal, Row
+from nvhcf.model.state import newest
+from nvhcf.server.journal import EVENT, SIDES, Contents, Removals
 from nvhcf.server.ledger import as_log, tally
-from nvhcf.server.replay import backlog, feature_tables, replay_removals, replay_rows
+from nvhcf.server.replay import backlog, replay_removals, replay_rows
 
 
 class Tables(NamedTuple):
@@ -30,34 +30,35 @@ def export(model: NVHCF, contents: Contents, log: Table = None) -> Tables:
     This changes `model`.
     """
     schema = model._state.schema
-    replay_removals(model, contents)
+    replay_removals(model, contents.removals)
     waiting = backlog(model, contents.events)
     if log is None:
         logged, lacking = EVENT.to_frame(), waiting.pending
     else:
-        logged = _without_removed(_logged(model, log), contents)
+        logged = _without_removed(_logged(model, log), contents.removals)
         lacking = _lacking(model, logged, pl.concat([waiting.held, waiting.pending]))
+        _check_whole(model, logged, restored=len(lacking.join(waiting.held, "entry", "semi")))
     events = pl.concat([logged, pl.concat([lacking, waiting.unreadable]).sort("entry").select(EVENT.names())])
     for side, ids in zip(SIDES, (model.user_ids, model.item_ids), strict=True):
         if ids.dtype.is_integer():
             events = events.with_columns(integers_if_all(events[side]) if len(events) else pl.col(side).cast(ids.dtype))
-    replay_rows(model, contents)
+    replay_rows(model, contents.rows)
     return Tables(as_log(schema, events), _features(model, "user"), _features(model, "item"))
 
 
-def compact(model: NVHCF, journal: Journal, before: datetime | None = None) -> tuple[int, int]:
-    """Drop what `model` holds, and all that arrived `before`. Returns the numbers of events and rows dropped."""
-    contents = journal.contents()
-    replay_removals(model, contents)  # what it holds of a removed user never counts, so it stands in for nothing
-    cutoff = float("-inf") if before is None else before.replace(tzinfo=before.tzinfo or UTC).timestamp()
-    old = contents.events.filter(pl.col("received") < cutoff)
-    entries = pl.concat([backlog(model, contents.events).held, old])["entry"].unique()
-    rows = []
-    for side in SIDES:
-        held = _held_rows(model, side, contents.rows[side])
-        rows += [(side, row) for row in contents.rows[side] if row.received < cutoff or row.id in held]
-    journal.drop(entries, rows)
-    return len(entries), len(rows)
+def _check_whole(model: NVHCF, logged: pl.DataFrame, restored: int) -> None:
+    """Events that were compacted away are only in the model and in the log that it was trained on.
+
+    A log that is as recent as the model may be shorter: it is a moving window.
+    """
+    state = model._state
+    is_recent = newest(logged["timestamp"].to_numpy() / 1e6) >= state.clock - 1  # never, without times
+    lost = int(state.events.lengths().sum()) - len(logged) - restored
+    if lost > 0 and not is_recent:
+        raise InputError(
+            f"The model holds {count(lost, 'event')} more than this log and the journal do, which would be lost. "
+            "Give --log the log that the model was trained on, such as the last export."
+        )
 
 
 def _lacking(model: NVHCF, logged: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
@@ -78,9 +79,6 @@ def _logged(model: NVHCF, log: Table) -> pl.DataFrame:
     spelling = schema.settings.model_copy(update={"day_first": rules.day_first, "decimal_comma": rules.decimal_comma})
     with blaming(source.name):
         raw = parse_log(source, rules.locate(source, ROLES, ("user", "item")), spelling)
-    if len(raw.item_ids) < (trained_on := model.data_report.events):
-        message = f"{source.name} has {len(raw.item_ids):,} events, but the model was trained on {trained_on:,}."
-        warnings.warn(message, DataWarning, stacklevel=2)
     columns = {
         "user": raw.user_ids,
         "item": raw.item_ids,
@@ -92,8 +90,8 @@ def _logged(model: NVHCF, log: Table) -> pl.DataFrame:
     return pl.DataFrame(columns, nan_to_null=True).cast(EVENT)
 
 
-def _without_removed(events: pl.DataFrame, contents: Contents) -> pl.DataFrame:
-    gone = (pl.col(side).is_in(contents.removed(side, events[side].unique()).implode()) for side in SIDES)
+def _without_removed(events: pl.DataFrame, removals: Removals) -> pl.DataFrame:
+    gone = (pl.col(side).is_in(removals.among(side, events[side].unique()).implode()) for side in SIDES)
     return events.filter(~pl.any_horizontal(gone))
 
 
@@ -106,24 +104,3 @@ def _features(model: NVHCF, side: Side) -> pl.DataFrame | None:
     ignored = {name: None for name, kind in getattr(schema.settings, f"{side}_types").items() if kind == "ignore"}
     key = getattr(schema.settings, f"{side}_key") or table.columns[0]
     return table.rename({table.columns[0]: key}).with_columns(**ignored)
-
-
-def _held_rows(model: NVHCF, side: Side, rows: list[Row]) -> set[str]:
-    """The ids of the rows whose values are all in the model."""
-    state = model._state
-    members = state.members(side)
-    stored = members.features()
-    held: set[str] = set()
-    for table in feature_tables(side, {row.id: row.features for row in rows}):
-        try:
-            given = state.schema.read_features(table, side)
-        except InputError:
-            continue
-        if not table[0].keys() - {f"{side}_id"} <= set(stored.columns):  # a value that this model has no place for
-            continue
-        line = members.ids.lookup(given.ids)
-        agrees = pl.Series(line >= 0)
-        for column in given.table.drop(given.absent):
-            agrees &= column.eq_missing(stored[column.name].gather(line.clip(0)))
-        held.update(given.ids.filter(agrees).cast(pl.String))
-    return held

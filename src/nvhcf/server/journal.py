@@ -9,16 +9,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from nvhcf.data.columns import Side
-from nvhcf.data.ids import id_key
+from nvhcf.data.ids import id_keys
 from nvhcf.errors import NVHCFError
 
 SIDES: tuple[Side, Side] = "user", "item"
-RETRY_DAYS = 7  # how long an event id outlives its event
+_RETRY_DAYS = 7  # how long an event id outlives its event
+_IDS_A_STATEMENT = 30_000  # SQLite takes 32,766 parameters
 
 # Ids are as `id_key` spells them, and timestamps are microseconds since 1970.
 EVENT = pl.Schema(
@@ -64,22 +65,27 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Removals:
+    """The salted hashes of the ids that were removed."""
+
+    marks: dict[Side, set[bytes]]
+    salt: bytes
+
+    def among(self, side: Side, ids: pl.Series) -> pl.Series:
+        """Those of some distinct ids that were removed."""
+        if not (marks := self.marks[side]):
+            return ids.clear()
+        keys = id_keys(ids).cast(pl.String).to_list()
+        return ids.filter(pl.Series([_mark(self.salt, key) in marks for key in keys], dtype=pl.Boolean))
+
+
+@dataclass(frozen=True)
 class Contents:
     """The journal at one moment."""
 
     events: pl.DataFrame
     rows: dict[Side, list[Row]]
-    removals: dict[Side, set[bytes]]
-    salt: bytes
-
-    def removed(self, side: Side, ids: pl.Series) -> pl.Series:
-        """Those of some distinct ids that were removed."""
-        marks = self.removals[side]
-        return ids.filter([_mark(self.salt, id_key(id_)) in marks for id_ in ids]) if marks else ids.clear()
-
-
-def journal_beside(model_file: Path) -> Path:
-    return model_file.with_name(f"{model_file.name}.journal")
+    removals: Removals
 
 
 class Journal:
@@ -98,7 +104,10 @@ class Journal:
                 raise JournalError(f"{path} is not a journal of this release of nvhcf. Name another with --journal.")
             self._salt: bytes = self._one("SELECT salt FROM salt")
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._db.close()
 
     def contents(self) -> Contents:
@@ -106,12 +115,16 @@ class Journal:
             cursor = self._db.execute("SELECT * FROM events ORDER BY entry")
             parts = [pl.DataFrame(part, _ENTRY, orient="row") for part in iter(lambda: cursor.fetchmany(2**16), [])]
             rows: dict[Side, list[Row]] = {side: [] for side in SIDES}
-            removals: dict[Side, set[bytes]] = {side: set() for side in SIDES}
             for side, id_, received, text in self._db.execute("SELECT * FROM features ORDER BY side, id"):
                 rows[side].append(Row(id_, received, json.loads(text)))
+            return Contents(pl.concat([_ENTRY.to_frame(), *parts]), rows, self.removals())
+
+    def removals(self) -> Removals:
+        marks: dict[Side, set[bytes]] = {side: set() for side in SIDES}
+        with self._reporting():
             for side, mark in self._db.execute("SELECT * FROM removals"):
-                removals[side].add(mark)
-        return Contents(pl.concat([_ENTRY.to_frame(), *parts]), rows, removals, self._salt)
+                marks[side].add(mark)
+        return Removals(marks, self._salt)
 
     def has_receipt(self, event_id: str) -> bool:
         with self._reporting():
@@ -144,16 +157,23 @@ class Journal:
                 merged = json.dumps(json.loads(earlier) | features, ensure_ascii=False)
                 self._db.execute("REPLACE INTO features VALUES (?, ?, ?, ?)", (side, id_, now, merged))
             if side == "item":
-                self._db.executemany("DELETE FROM removals WHERE side = ? AND mark = ?", self._marks(side, rows))
+                self._lift(side, rows)
 
     def remove(self, side: Side, ids: Sequence[str]) -> None:
         """Only a salted hash of each id stays, by which to find it in later models."""
         with self._transaction():
             self._db.executemany("REPLACE INTO removals VALUES (?, ?)", self._marks(side, ids))
             self._db.executemany("DELETE FROM features WHERE side = ? AND id = ?", ((side, id_) for id_ in ids))
-            self._db.execute(f"DELETE FROM events WHERE {side} IN ({','.join('?' * len(ids))})", ids)
+            for start in range(0, len(ids), _IDS_A_STATEMENT):
+                part = ids[start : start + _IDS_A_STATEMENT]
+                self._db.execute(f"DELETE FROM events WHERE {side} IN ({','.join('?' * len(part))})", part)
         if side == "user":
             self._rewrite()
+
+    def allow_again(self, side: Side, ids: Iterable[str]) -> int:
+        """Later models may have these ids again. Returns how many of them had been removed."""
+        with self._transaction():
+            return self._lift(side, ids)
 
     def drop(self, entries: Iterable[int], rows: Iterable[tuple[Side, Row]]) -> None:
         """A row that was put again in the meantime stays."""
@@ -162,9 +182,8 @@ class Journal:
             unchanged = ((side, row.id, row.received) for side, row in rows)
             self._db.executemany("DELETE FROM features WHERE side = ? AND id = ? AND received = ?", unchanged)
             oldest = self._one("SELECT min(received) FROM events") or float("inf")
-            self._db.execute(
-                "DELETE FROM receipts WHERE received < ?", [min(oldest, time.time() - RETRY_DAYS * 86_400)]
-            )
+            expiry = min(oldest, time.time() - _RETRY_DAYS * 86_400)
+            self._db.execute("DELETE FROM receipts WHERE received < ?", [expiry])
         self._rewrite()
 
     def _rewrite(self) -> None:
@@ -173,6 +192,9 @@ class Journal:
             self._db.execute("VACUUM")
             if self._one("PRAGMA wal_checkpoint(TRUNCATE)"):
                 raise JournalError(f"Another program keeps reading {self.path}, so it is not yet wiped. Try again.")
+
+    def _lift(self, side: Side, ids: Iterable[str]) -> int:
+        return self._db.executemany("DELETE FROM removals WHERE side = ? AND mark = ?", self._marks(side, ids)).rowcount
 
     def _marks(self, side: Side, ids: Iterable[str]) -> Iterator[tuple[Side, bytes]]:
         return ((side, _mark(self._salt, id_)) for id_ in ids)

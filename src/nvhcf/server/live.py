@@ -5,65 +5,28 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self
 
 import polars as pl
 from filelock import FileLock, Timeout
 
-from nvhcf.data.columns import Side, listed, named
+from nvhcf.data.columns import Side
+from nvhcf.data.layout import count
 from nvhcf.data.output import printable
 from nvhcf.data.rules import LIKED_FROM, LOWEST_RATING
 from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError
-from nvhcf.model.recommender import NVHCF
-from nvhcf.model.state import State
 from nvhcf.server import replay
 from nvhcf.server.bodies import Event, Receipt, Sighting, concerning
 from nvhcf.server.journal import EVENT, Features, Journal, JournalError
 from nvhcf.server.ledger import tally
+from nvhcf.server.served import Served
 
-log = logging.getLogger("nvhcf.server")
+log = logging.getLogger(__name__)
 
 _ROWS_A_TURN = 250  # so that a large write does not hold up lists for seconds
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-
-
-@dataclass(frozen=True)
-class Served:
-    """One model file in memory."""
-
-    model: NVHCF
-    version: str
-
-    @classmethod
-    def load(cls, path: Path, threads: int, index: bool = False) -> Self:
-        model = NVHCF.load(path, threads=threads, mapped=False)  # people do `cp` a new file over the served one
-        model.frame_kind = "polars"
-        if index:
-            log.info(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
-        # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
-        model.recommend(model.user_ids.head(1), details=True)
-        model.recommend("\0", history=model.item_ids.head(1), details=True)
-        assert model._state.origin
-        return cls(model, model._state.origin.checksum[:12])
-
-    @property
-    def state(self) -> State:
-        return self.model._state
-
-    def known(self, side: Side, ids: Sequence[str]) -> list[str]:
-        return [id_ for id_, row in zip(ids, self.state.members(side).ids.lookup(ids), strict=True) if row >= 0]
-
-    def spelt(self, side: Side, features: Features) -> Features:
-        """The features under the model's names for them. A value for no column would be lost, so it is refused."""
-        columns = [column.name for column in self.state.members(side).encoder.report]
-        names = {name: name if name in columns else named(columns, name) for name in features}
-        if unknown := [name for name, own in names.items() if own is None]:
-            raise InputError(f"The model has no {side} column {listed(unknown)}. It has {listed(columns)}.")
-        return {str(names[name]): value for name, value in features.items()}
 
 
 class Live:
@@ -76,31 +39,31 @@ class Live:
         self._model_thread = model_thread
         with ExitStack() as stack:
             try:
-                stack.enter_context(FileLock(f"{journal}.lock", timeout=0, thread_local=False))
+                stack.enter_context(FileLock(f"{journal.resolve()}.lock", timeout=0, thread_local=False))
             except Timeout:
                 raise JournalError(
                     f"Another server is using {journal}. Stop it, or give this one a --journal."
                 ) from None
             except OSError as error:
                 raise JournalError(f"Cannot write {journal}: {error.strerror}. Choose another --journal.") from error
-            self._journal = Journal(journal)
-            stack.callback(self._journal.close)
+            self._journal = stack.enter_context(Journal(journal))
             self.adopt(served)
             self.close = stack.pop_all().close
 
     def adopt(self, served: Served) -> None:
         """Replay the journal on a freshly loaded model, and only then serve it."""
         model, contents = served.model, self._journal.contents()
-        replay.replay_removals(model, contents)
+        replay.replay_removals(model, contents.removals)
         backlog = replay.backlog(model, contents.events)
-        unreadable = replay.replay_rows(model, contents) + len(backlog.unreadable)
+        unreadable = replay.replay_rows(model, contents.rows) + len(backlog.unreadable)
         if len(pending := backlog.pending):
             # Occurrences now count on from this model's events, which may be fewer than the last one's.
             occurrence = pl.Series("occurrence", tally(served.state, pending).occurrences)
             self._journal.renumber(pending.with_columns(occurrence).filter(occurrence != pending["occurrence"]))
             replay.add_events(model, pending)
         self.served, self.unreadable = served, unreadable
-        log.info(f"Model {served.version} holds {len(backlog.held):,} journal events, and got {len(pending):,} more.")
+        added, held = count(len(pending), "event"), len(backlog.held)
+        log.info(f"Loaded model {served.version}, with {added} from the journal. It already held {held:,} more.")
         if unreadable:
             log.warning(printable(f"It cannot read {unreadable:,} entries of {self._journal.path}. They stay there."))
 

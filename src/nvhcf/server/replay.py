@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from nvhcf.data.columns import Side
+from nvhcf.data.ids import id_keys
 from nvhcf.errors import InputError
 from nvhcf.model.recommender import NVHCF
-from nvhcf.server.journal import SIDES, Contents, Features
+from nvhcf.server.journal import Features, Journal, Removals, Row
 from nvhcf.server.ledger import as_updates, tally
 
 
@@ -36,18 +37,35 @@ def backlog(model: NVHCF, events: pl.DataFrame) -> Backlog:
     return Backlog(*(pl.concat(parts).sort("entry") for parts in (held, pending, unreadable)))
 
 
-def replay_removals(model: NVHCF, contents: Contents) -> None:
-    """This comes first: all that the journal has of a removed user arrived after the removal."""
-    users, items = contents.removed("user", model.user_ids), contents.removed("item", model.item_ids)
-    if len(users) or len(items):
-        model.remove(users, items)
+def replay_removals(model: NVHCF, removals: Removals) -> tuple[pl.Series, pl.Series]:
+    """Returns the users and items that went.
+
+    This comes first: all that the journal has of a removed user arrived after the removal.
+    """
+    users, items = removals.among("user", model.user_ids), removals.among("item", model.item_ids)
+    model.remove(users, items)
+    return users, items
 
 
-def replay_rows(model: NVHCF, contents: Contents) -> int:
+def keep_to_removals(model: NVHCF, journal: Journal) -> tuple[int, int]:
+    """For a model that is not being served. Returns how many users and items went.
+
+    A removed user who has come back keeps what they have done since.
+    """
+    users, items = replay_removals(model, journal.removals())
+    if len(users):
+        contents, gone = journal.contents(), set(id_keys(users).cast(pl.String))
+        replay_rows(model, {"user": [row for row in contents.rows["user"] if row.id in gone]})
+        if len(since := backlog(model, contents.events.filter(pl.col("user").is_in(gone))).pending):
+            add_events(model, since)
+    return len(users), len(items)
+
+
+def replay_rows(model: NVHCF, rows: Mapping[Side, list[Row]]) -> int:
     """Returns the number of rows that this model cannot read."""
     unreadable = 0
-    for side in SIDES:
-        for table in feature_tables(side, {row.id: row.features for row in contents.rows[side]}):
+    for side, own in rows.items():
+        for table in feature_tables(side, {row.id: row.features for row in own}):
             try:
                 put(model, side, table)
             except InputError:

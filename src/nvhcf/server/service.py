@@ -1,6 +1,7 @@
 """The threads behind the routes: one has the model, one the journal, and a third loads the next model file."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -15,9 +16,12 @@ from nvhcf.errors import NVHCFError
 from nvhcf.server import answers
 from nvhcf.server.batching import Batcher
 from nvhcf.server.bodies import Health, ItemList, Question
-from nvhcf.server.journal import SIDES, journal_beside
-from nvhcf.server.live import Live, Served, log
+from nvhcf.server.journal import SIDES
+from nvhcf.server.live import Live
 from nvhcf.server.metrics import Metrics
+from nvhcf.server.served import Served
+
+log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,11 +30,11 @@ _POLL_SECONDS = 0.25
 
 
 class Service:
-    def __init__(self, model_file: Path, journal: Path | None = None, threads: int = 1, index: bool = False) -> None:
+    def __init__(self, model_file: Path, journal: Path, threads: int = 1, index: bool = False) -> None:
         self._file, self._loaded = model_file, _stamp(model_file)
         self._load = partial(Served.load, model_file, threads, index)
         self._reader, self._writer = (ThreadPoolExecutor(1, name, _alone) for name in ("model", "journal"))
-        self.live = Live(self._load(), journal or journal_beside(model_file), self._reader)
+        self.live = Live(self._load(), journal, self._reader)
         self.metrics = Metrics()
         self.recommend = Batcher(self._recommend, self._reader)
         self.add_events = Batcher(self.live.add_events, self._writer, yields_to=self.recommend)

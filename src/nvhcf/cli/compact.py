@@ -1,0 +1,27 @@
+"""`nvhcf compact`"""
+
+from datetime import datetime
+from typing import Annotated
+
+from typer import Option
+
+from nvhcf.cli.console import note
+from nvhcf.cli.journals import JournalFile, journal_of, open_journal
+from nvhcf.cli.options import ModelFile
+
+_Before = Option(
+    parser=datetime.fromisoformat, metavar="TIME", help="Also drop all that arrived before this ISO 8601 time (UTC)."
+)
+
+
+def compact(
+    model_file: ModelFile, before: Annotated[datetime | None, _Before] = None, journal: JournalFile = None
+) -> None:
+    """Drop from a server's journal what the model holds."""
+    with open_journal(journal_of(model_file, journal)) as opened:
+        from nvhcf import NVHCF
+        from nvhcf.data.layout import count
+        from nvhcf.server.compaction import compact
+
+        events, rows = compact(NVHCF.load(model_file), opened, before)
+    note(f"Dropped {count(events, 'event')} and {count(rows, 'feature row')} from {opened.path}.")
