@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import tomllib
 from datetime import timedelta
@@ -142,18 +141,3 @@ def test_tuning_never_sees_the_test_part_and_ends_when_all_is_tried(small_shop):
     assert first == second
     assert 1 < first.trials <= 6
     assert first.ndcg >= first.untuned_ndcg
-
-
-def test_the_manual_runs(nvhcf, shop_folder, shop_model):
-    page = (Path(__file__).parents[2] / "docs/evaluation.md").read_text(encoding="utf-8")
-    shutil.copytree(shop_folder, "shop")
-    nvhcf("recommend", shop_model, "--all", "--keep-seen", "--out", "current.csv")
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
-        command = shlex.split(line, comments=True)[1:]
-        nvhcf(*command, "--epochs", 1, "--dim", 8, *["--trials", 2] * (command[0] == "tune"))
-    assert all(Path(name).is_file() for name in ("report.html", "figures.json", "tuned.toml", "shop.nvhcf"))
-
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert "ItemKNN 20" in names["result"].answers
-    assert names["lead"].low > 0

@@ -63,6 +63,8 @@ class _Dots(torch.autograd.Function):
 
 
 class _Multinomial(torch.autograd.Function):
+    """Apart from `networks.softmax`, so that a change to our own model never moves its rivals' figures."""
+
     @staticmethod
     def forward(context: Any, target: csr_array, logits: Tensor) -> Tensor:
         at = torch.from_numpy(row_of_each_entry(target)), torch.from_numpy(target.indices)

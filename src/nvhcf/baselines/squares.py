@@ -1,4 +1,7 @@
-"""Half a sweep of weighted alternating least squares, for the models that pull their factors towards features."""
+"""Half a sweep of weighted alternating least squares, for the models that pull their factors towards features.
+
+`training.algebra.ridge` has conjugate gradients too, in PyTorch. Its other rounding would change the recorded figures.
+"""
 
 import numpy as np
 from scipy.sparse import csr_array

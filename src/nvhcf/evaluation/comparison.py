@@ -30,7 +30,7 @@ def evaluate(
     others: Mapping[str, Recommender | Table] | None = None,
     model: bool = True,
     threads: int | None = None,
-    progress: Callable[[str], None] = lambda line: None,
+    progress: Callable[[str], None] | None = None,
     **plan: Any,
 ) -> Evaluation:
     """Hold events out, train on the rest, and compare the model with simple rivals.
@@ -42,7 +42,7 @@ def evaluate(
         progress: Is told of each step.
         plan: The fields of `Plan`: split, test_share, since, k, negatives and repeats.
     """
-    chosen, others = Plan.of(plan), dict(others or {})
+    chosen, others, progress = Plan.of(plan), dict(others or {}), progress or (lambda line: None)
     if not (model or others):
         raise InputError("Without the model there is nothing to evaluate. Give others (--lists).")
     data = Tidy.read(interactions, user_features, item_features, settings or Settings())

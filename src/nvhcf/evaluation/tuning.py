@@ -53,7 +53,7 @@ def tune(
     trials: int | None = None,
     study: str | PathLike[str] | None = None,
     threads: int | None = None,
-    progress: Callable[[str], None] = lambda line: None,
+    progress: Callable[[str], None] | None = None,
     **plan: Any,
 ) -> Tuning:
     """Search among the settings that `settings` leaves unset. The part that `evaluate` tests on is never looked at.
@@ -65,6 +65,7 @@ def tune(
         plan: As for `evaluate`.
     """
     deadline, settings, chosen = time.perf_counter() + seconds, settings or Settings(), Plan.of(plan)
+    progress = progress or (lambda line: None)
     if not seconds > 0:
         raise InputError(f"The time budget must be above 0, not {seconds!r}.")
     if trials is not None and trials < 1:
