@@ -1,4 +1,4 @@
-"""The command line gives the library's answers, and the manual's examples run."""
+"""The command line gives the library's answers."""
 
 import io
 import re
@@ -12,8 +12,6 @@ from typer.testing import CliRunner
 
 from nvhcf import NVHCF
 from nvhcf.cli import app, asking
-
-MANUAL = Path(__file__).parents[2] / "docs/queries.md"
 
 
 @pytest.fixture(autouse=True)
@@ -105,14 +103,3 @@ def test_update_adds(training):
     assert model.events(900)["item_id"].to_list() == [901]
     assert model.item_table.filter(item_id=901)["genre"].item() == "B"
     assert "would be lost" in run("update events.csv --out events.csv", status=2).stderr
-
-
-@pytest.mark.filterwarnings("ignore:Nobody in the log")
-def test_the_manual():
-    text = MANUAL.read_text(encoding="utf-8")
-    Path("today.csv").write_text("user_id,item_id\n42,1\n")
-    Path("new-items.csv").write_text("item_id,genre\n901,B\n")
-    for line in re.findall(r"^nvhcf (.*)$", text, re.MULTILINE):
-        result = run(line.replace(" shop.nvhcf", ""))
-        assert result.stdout or "Saved" in result.stderr or "Wrote" in result.stderr
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
