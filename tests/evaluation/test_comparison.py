@@ -107,6 +107,13 @@ def test_ratings_may_begin_in_the_test_period(unrated):
     assert (exam.likes.sort(PAIR).rows(), exam.truth.rows()) == ([(1, "a"), (2, "b")], [(1, "b")])
 
 
+@pytest.mark.parametrize("stars", [1, 3])
+def test_a_lone_early_rating_does_not_set_the_scale(stars):
+    rows = [(1, "a", None, 1), (2, "b", stars, 2), (1, "b", 5, 8), (2, "a", 2, 9)]
+    events = pl.DataFrame(rows, [*PAIR, "rating", "timestamp"], orient="row")
+    assert exam_of(events.with_columns(pl.col("timestamp") + 10**9), test_share=0.5).truth.rows() == [(1, "b")]
+
+
 def test_a_rival_model_keeps_its_own_choice_of_columns(log, catalogue):
     exam = exam_of(log, None, catalogue)
     exam.teach(model := NVHCF(QUICK, item_types={"genre": "ignore"}, timestamp_column="none"))

@@ -18,6 +18,8 @@ from nvhcf.data.tables import Table
 from nvhcf.evaluation.splits import Tables
 from nvhcf.settings import Settings
 
+_FEWEST_RATINGS = 100  # a lone star would pass for the top of a scale from 0 to 1
+
 
 @dataclass(frozen=True)
 class Tidy:
@@ -41,9 +43,9 @@ class Tidy:
         return cls(Tables(events, users, items), settings.model_copy(update=changes), whole.report)
 
     def part(self, tables: Tables) -> Self:
-        """Some of the events. If none of them is rated, the whole log gives the scale for the ratings that follow."""
+        """Some of the events. If too few are rated to show the scale of the ratings, the whole log gives it."""
         settings, events = self.settings, tables.events
-        if "rating" in events.columns and not (events["rating"] != 0).any():
+        if "rating" in events.columns and (events["rating"] != 0).sum() < _FEWEST_RATINGS:
             settings = settings.model_copy(update={"like_threshold": self.report.like_threshold})
         return replace(self, tables=tables, settings=settings)
 
