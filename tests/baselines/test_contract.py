@@ -22,6 +22,13 @@ def having(path):
     return pytest.mark.parametrize("name", [name for name in MODELS if getattr(MODELS[name], path, True)])
 
 
+@pytest.fixture(autouse=True)
+def lightfm_if_installed(request):
+    """It may need a compiler, so the `dev` extra leaves it out."""
+    if "[LightFM" in request.node.name:
+        pytest.importorskip("lightfm")
+
+
 @pytest.fixture(scope="module")
 def events(log):
     old = log.filter(pl.col("user_id").is_in(OLD_USERS), pl.col("item_id").is_in(OLD_ITEMS))
