@@ -1,10 +1,11 @@
 """Threads that share out whole tasks. Unlike OpenMP's they sleep while they wait, so a busy machine costs little."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from threading import Lock
 from typing import Any, Literal, TypeVar
 
@@ -69,7 +70,7 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._callers:
-                self._limit = _libraries().limit(limits=1, user_api="blas")
+                self._limit = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
             self._callers += 1
         try:
             yield
@@ -80,8 +81,9 @@ class _SerialBlas:
                     self._limit.restore_original_limits()
 
 
-@cache
-def _libraries() -> Any:
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """Looking for them takes a millisecond, so it is done again only once an import may have brought another."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
