@@ -1,11 +1,13 @@
 """Neighbours, audiences, embeddings, stored events and explanations."""
 
+import copy
 from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_matrix
 
 from nvhcf import NVHCF, DataWarning, InputError
 from nvhcf.model import explaining
@@ -83,7 +85,7 @@ def test_stored_events_come_back(default, log):
 def test_the_one_b_item_explains_a_b_recommendation(model, history):
     [b_item] = [item for item in history if item % 3 == 1]
     item = model.recommend("guest", 1, history=history, where={"genre": "B"})["item_id"][0]
-    reasons = model.explain("guest", item, history=history)
+    reasons = model.explain("guest", item, history=history).remove(kind="item")
     assert reasons.row(0)[:2] == ("history", str(b_item))
     assert reasons["effect"][0] > max(0, reasons["effect"][1])
 
@@ -97,18 +99,41 @@ def test_each_effect_is_what_the_score_loses_without_it(model):
 
     without = {str(item): score(history.remove(item_id=item), profile) for item in history["item_id"]}
     without |= {f"{name}={value}": score(history, profile | {name: None}) for name, value in profile.items()}
-    reasons = model.explain("guest", 7, history=history, user_features=profile)
+    reasons = model.explain("guest", 7, history=history, user_features=profile).remove(kind="item")
     expected = {name: score(history, profile) - rest for name, rest in without.items()}
     assert dict(reasons.select("name", "effect").rows()) == pytest.approx(expected, abs=1e-4)
     assert reasons["effect"].is_sorted(descending=True)
 
 
 def test_a_stored_user_is_explained_by_stored_likes_and_features(model, log):
-    reasons = model.explain(1, 4)
+    reasons = model.explain(1, 4).remove(kind="item")
     assert set(reasons["name"]) == {*map(str, log.filter(user_id=1)["item_id"]), "segment=B", "country=FR"}
     blanked = model.recommend(1, items=[4], user_features={"segment": None}, filter_seen=False)["score"][0]
     stored = model.predict({"user_id": [1], "item_id": [4]})["score"][0]
     assert reasons.filter(name="segment=B")["effect"][0] == pytest.approx(stored - blanked, abs=2e-3)
+
+
+@pytest.mark.parametrize("item", [4, 901])
+def test_an_items_value_is_worth_what_the_score_loses_when_it_is_erased(model, item):
+    def score(**values):
+        changed = copy.deepcopy(model).update(item_features={"item_id": item, "price": 20} | values)
+        return changed.predict({"user_id": [1], "item_id": [item]})["score"][0]
+
+    before = model.update(item_features=NEW_B | {"item_id": [item]}).recommend(1)
+    effects = dict(model.explain(1, item).filter(kind="item").select("name", "effect").rows())
+    assert effects["genre=B"] > 0
+    for column, name in {"genre": "genre=B", "brand": "brand=brand 1", "price": "price=20"}.items():
+        assert effects[name] == pytest.approx(score() - score(**{column: None}), abs=1e-4)
+    assert model.recommend(1).equals(before)
+
+
+@pytest.mark.parametrize("argument", ["users", "history", "items", "exclude"])
+def test_pairs_and_matrices_are_not_taken_for_ids(default, argument):
+    if argument != "users":
+        with pytest.raises(InputError, match=f"{argument} takes ids.*name their columns"):
+            default.recommend(1, **{argument: [(1, 2)]})
+    with pytest.raises(InputError, match=f"{argument} takes ids, not a sparse matrix"):
+        default.recommend(**{"users": 1, argument: csr_matrix([[0, 1]])})
 
 
 def test_a_long_history_is_cut_to_its_closest_likes(default, monkeypatch):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nvhcf.arrays import Array, Floats, Ints
-from nvhcf.ranking.choosing import Caps, choose
 from nvhcf.ranking.dot import DotScores, ItemVectors
+from nvhcf.ranking.heap import largest
 from nvhcf.ranking.terms import Term
 from nvhcf.ranking.topk import DenseScores
 
@@ -60,9 +60,7 @@ class _Computed(NamedTuple):
         return max(_TILE_SCORES // self.n_items, 1)
 
     def select(self, part: slice, tile: Floats, best: Ints, scores: Floats) -> None:
-        nothing = np.zeros(0, np.int32)
-        no_caps = Caps.of(nothing, nothing, nothing, self.n_items)
-        best[:], scores[:] = choose(tile[:, : self.n_items] + self.rows(self.users[part]), best.shape[1], no_caps)
+        best[:], scores[:] = largest(tile[:, : self.n_items] + self.rows(self.users[part]), best.shape[1])
 
     def at(self, users: Ints, items: Ints) -> Floats:
         if self.pairs:

@@ -20,7 +20,7 @@ def explain(
     profiles: asking.Profiles = None,
     out: asking.Out = None,
 ) -> None:
-    """Show how much each of a user's likes and features adds to an item's score."""
+    """Show which likes and features moved an item's score."""
     at_most_one(liked=liked, history=history)
     at_most_one(feature=feature, profiles=profiles)
     if not (user or liked or feature):
@@ -28,6 +28,6 @@ def explain(
     features = parse_pairs("--feature", feature or [])
     model, user = asking.load(model_file, out, [history, profiles]), user or asking.VISITOR
     reasons = model.explain(user, item, **asking.told(model, [user], liked, history, features, profiles))
-    if reasons.is_empty():
+    if (reasons["kind"] == "item").all():
         note(f"Warning: Nothing is known about user {user!r}, so the score is a general one.")
     asking.deliver([reasons], out, lambda frame: asking.with_names(frame, model, "title"))

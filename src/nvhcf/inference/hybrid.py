@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
 from nvhcf.data.columns import Side
@@ -108,13 +109,7 @@ class HybridScorer(Scorer[HybridProfiles]):
             self.links[name].assign(rows, **links.arrays())
 
     def put_items(self, signals: ItemSignals) -> None:
-        gates = self.gates.of_items(signals.count, signals.trained)
-        latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
-        own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
-        own += self.tables["lift"][signals.rows]
-        self.tables["item_vector"][signals.rows] = np.column_stack(
-            [latent, self.tables["spectral"][signals.rows], signals.levels, own]
-        )
+        self.tables["item_vector"][signals.rows], peers = self._gated_items(signals)
         self.tables["item_scale"][signals.rows] = signals.scale
         if "_item_vectors" in vars(self):
             self._item_vectors.refresh(self.tables["item_vector"], signals.rows)
@@ -122,7 +117,7 @@ class HybridScorer(Scorer[HybridProfiles]):
             self._item_variances = grown(self._item_variances, self.evidence.n_items)
             self._item_variances[signals.rows] = np.square(self.tables["item_scale"][signals.rows], dtype=np.float32)
         for name, graph in self.graphs.items():
-            graph.put_columns(signals.rows, scaled(signals.peers[name], gates[f"by_{name}"]))
+            graph.put_columns(signals.rows, peers[name])
 
     def profiles(self, signals: UserSignals) -> HybridProfiles:
         gates, count = self.gates.of_users(signals.count), len(signals.count)
@@ -158,6 +153,12 @@ class HybridScorer(Scorer[HybridProfiles]):
         terms = [Term(rows, links[name], graph.rows) for name, graph in self.graphs.items()]
         terms.append(Term(rows, links["peers"], self.evidence.likes.rows))
         return Scores(DotScores(vectors.take(rows, axis=0), self._item_vectors), terms)
+
+    def described_as(self, profiles: HybridProfiles, item: int, features: csr_array) -> Floats:
+        vectors, peers = self._gated_items(self.reader.supposed_items(np.full(features.shape[0], item), features))
+        history = profiles.links["features"].matrix(profiles.rows[:1], self.evidence.n_items)
+        scores: Floats = vectors @ profiles.vectors[profiles.rows[0]] + (peers["features"] @ history.T).toarray()[:, 0]
+        return scores
 
     def score_std(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
         dim, tables = self.settings.dim, self.tables
@@ -214,13 +215,23 @@ class HybridScorer(Scorer[HybridProfiles]):
             arrays |= under(f"graphs.{name}", graph.stored())
         return arrays
 
+    def _gated_items(self, signals: ItemSignals) -> tuple[Floats, dict[str, csr_array]]:
+        """Their vectors, and their columns in each graph."""
+        gates = self.gates.of_items(signals.count, signals.trained)
+        latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
+        own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
+        own += self.tables["lift"][signals.rows]
+        vectors = np.column_stack([latent, self.tables["spectral"][signals.rows], signals.levels, own])
+        return vectors, {name: scaled(signals.peers[name], gates[f"by_{name}"]) for name in GRAPHS}
+
     def _follow_exposure(self, known_items: int) -> None:
         """Keep each new item's "lift" in step with the likes that have arrived. Small changes wait."""
-        tables, at_fit, likes = self.tables, self.evidence.at_fit, self.evidence.likes.columns.lengths()
-        clock, new = likes.sum() / max(at_fit.likes.sum(), 1) - 1, np.flatnonzero(~at_fit.items)
+        tables, at_fit, audiences = self.tables, self.evidence.at_fit, self.evidence.likes.columns
+        clock, new = audiences.entries / np.float64(max(at_fit.likes.sum(), 1)) - 1, np.flatnonzero(~at_fit.items)
+        likes = audiences.lengths(new)
         tables["young_until"][known_items:] = clock + YOUTH
         youth = np.clip((tables["young_until"][new] - clock) / YOUTH, 0, 1)
-        discount, knots = exposure_discount(likes[new], float(at_fit.typical_degrees[1])), item_knots(likes[new])
+        discount, knots = exposure_discount(likes, float(at_fit.typical_degrees[1])), item_knots(likes)
         change = knots[:, 0] * self.gates.head_start * youth - knots[:, 1] * discount - tables["lift"][new]
         moved, change = new[np.abs(change) > 0.05], change[np.abs(change) > 0.05]
         tables["lift"][moved] += change

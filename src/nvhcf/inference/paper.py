@@ -60,13 +60,21 @@ class PaperScorer(Scorer[Floats]):
     def scores(self, profiles: Floats) -> Scores:
         if self.settings.head == "dot":  # the mean of a product of independent draws is the product of their means
             return Scores(DotScores(profiles[:, 0].copy(), self._item_vectors), [])
-        return Scores(self._monte_carlo(profiles), [])
+        return Scores(self._monte_carlo(profiles, self.tables["item"]), [])
+
+    def described_as(self, profiles: Floats, item: int, features: csr_array) -> Floats:
+        trials = np.arange(features.shape[0])
+        items = self._infer("item", self.evidence.audiences(np.full_like(trials, item)), features)
+        if self.settings.head == "dot":
+            products: Floats = items[:, 0] @ profiles[0, 0]
+            return products
+        return self._monte_carlo(profiles, items).at(np.zeros_like(trials), trials)
 
     def score_std(self, profiles: Floats, users: Ints, items: Ints) -> Floats:
         if self.settings.head == "dot":
             item = self.tables["item"]
             return np.sqrt(dot_variance((profiles[:, 0], profiles[:, 1]), users, (item[:, 0], item[:, 1]), items))
-        return self._monte_carlo(profiles).moments(users, items)[1]
+        return self._monte_carlo(profiles, self.tables["item"]).moments(users, items)[1]
 
     def drawn(self, profiles: Floats, user: int, width: float, random: np.random.Generator) -> Floats:
         own, items = (
@@ -106,8 +114,8 @@ class PaperScorer(Scorer[Floats]):
         scores: Floats = logits if self.settings.head == "dot" else np.exp(-np.logaddexp(0, -logits))
         return scores
 
-    def _monte_carlo(self, profiles: Floats) -> MonteCarloScores:
-        user, item, tables = profiles, self.tables["item"], self.tables
+    def _monte_carlo(self, user: Floats, item: Floats) -> MonteCarloScores:
+        tables = self.tables
         return self._through_head(
             (user[:, 0], user[:, 1], tables["user_noise"]), (item[:, 0], item[:, 1], tables["item_noise"])
         )

@@ -42,10 +42,8 @@ class Reader:
         widths = evidence.user_features.width, evidence.item_features.width
         self.network = restored(HybridNetwork(settings, *widths, len(weights["panel"])), weights)
 
-    @torch.inference_mode()
     def anchor(self, items: Ints) -> None:
-        prior, _ = self.network.item_prior(self.evidence.item_features.matrix(items))
-        self.tables["anchor"][items] = prior.mean.numpy() + self.tables["offset"][items, :-1]
+        self.tables["anchor"][items] = self._anchors(items, self.evidence.item_features.matrix(items))
 
     @torch.inference_mode()
     def users(self, users: Histories) -> UserSignals:
@@ -78,8 +76,14 @@ class Reader:
         return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, spectral, scale, histories, peers)
 
     def items(self, rows: Ints) -> ItemSignals:
-        evidence, at_fit = self.evidence, self.evidence.at_fit
-        audiences, features = evidence.audiences(rows), evidence.item_features.matrix(rows)
+        return self._items(rows, self.evidence.item_features.matrix(rows), self.tables["anchor"][rows])
+
+    def supposed_items(self, rows: Ints, features: csr_array) -> ItemSignals:
+        """If they had these features. It leaves out their neighbours by likes, which features do not change."""
+        return self._items(rows, features, self._anchors(rows, features), with_likes=False)
+
+    def _items(self, rows: Ints, features: csr_array, anchors: Floats, with_likes: bool = True) -> ItemSignals:
+        evidence, at_fit, audiences = self.evidence, self.evidence.at_fit, self.evidence.audiences(rows)
         count, trained, k = np.diff(audiences.indptr), at_fit.items[rows], self.settings.neighbours
 
         by_likes = _likes_space(evidence.likes.columns, evidence.likes.rows, at_fit.items, evidence.user_weight)
@@ -88,13 +92,13 @@ class Reader:
         by_features = _feature_space(evidence.item_features, at_fit.items, _ITEM_FEATURE_RIDGE)
         alike = neighbour_weights(features, rows, by_features, k * self.settings.item_prior, self.workers)
         peers = {
-            "likes": neighbour_weights(audiences, rows, by_likes, k, self.workers),
+            "likes": neighbour_weights(audiences, rows, by_likes, k * with_likes, self.workers),
             # Having liked a bestseller says little about a liking for things that resemble it.
             "features": with_values(alike, alike.data * (at_fit.likes[alike.indices] + 2) ** -0.3),
         }
 
         blocks = [slice(start, start + _ITEMS_A_BLOCK) for start in range(0, max(len(rows), 1), _ITEMS_A_BLOCK)]
-        parts = [self._posteriors(rows[block], audiences[block], features[block]) for block in blocks]
+        parts = [self._posteriors(rows[block], audiences[block], features[block], anchors[block]) for block in blocks]
         read = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         (base_mean, base_std), (likes_mean, likes_std) = self.tables["moments"]
         read["prior_reach"] -= likes_mean
@@ -113,7 +117,7 @@ class Reader:
             rows,
             count,
             trained,
-            {"anchor": self.tables["anchor"][rows], "shift": read["shift"]},
+            {"anchor": anchors, "shift": read["shift"]},
             read["scale"],
             np.stack([base, popularity, trend], axis=1, dtype=np.float32),
             np.stack([read[name] for name in CLUES], axis=1, dtype=np.float32),
@@ -121,11 +125,16 @@ class Reader:
         )
 
     @torch.inference_mode()
-    def _posteriors(self, rows: Ints, audiences: csr_array, features: csr_array) -> dict[str, Floats]:
+    def _anchors(self, rows: Ints, features: csr_array) -> Floats:
+        anchors: Floats = self.network.item_prior(features)[0].mean.numpy() + self.tables["offset"][rows, :-1]
+        return anchors
+
+    @torch.inference_mode()
+    def _posteriors(self, rows: Ints, audiences: csr_array, features: csr_array, anchors: Floats) -> dict[str, Floats]:
         network, at_fit = self.network, self.evidence.at_fit
         prior, bias = network.item_prior(features)
         count = torch.from_numpy(audiences.indptr).diff().float()
-        anchor = torch.from_numpy(self.tables["anchor"][rows])
+        anchor = torch.from_numpy(anchors)
         scale = network.item.posterior(torch.zeros_like(anchor), count, prior).log_scale.exp()
 
         # The fit has used the earlier likes already, so an item moves by the share that came after it.

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, within
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
-from nvhcf.ranking.dot import DotScores
 from nvhcf.ranking.terms import Term
 from nvhcf.ranking.topk import DenseScores
 from nvhcf.settings import Settings
@@ -28,29 +28,28 @@ class Embeddings(NamedTuple):
     std: Array
 
 
+class _Dense(DenseScores, Protocol):
+    def of_users(self, part: slice) -> Floats: ...
+
+    def of_item(self, item: int) -> Floats: ...
+
+
 class Scores(NamedTuple):
     """Some users' scores for every item, not yet computed."""
 
-    dense: DenseScores
+    dense: _Dense
     terms: list[Term]
 
     def of_users(self, part: slice) -> Floats:
         """Some users x every item."""
-        if isinstance(self.dense, DotScores):
-            tile = self.dense.users[part] @ self.dense.items.vectors.T
-        else:
-            tile = np.zeros((part.stop - part.start, self.dense.shape[1]), np.float32)
-            best, scores = np.empty(tile.shape, np.int32), np.empty_like(tile)
-            self.dense.select(part, tile, best, scores)
-            np.put_along_axis(tile, best, scores, axis=1)
+        tile = self.dense.of_users(part)
         for term in self.terms:
             term.add(part, tile)
         return tile
 
     def of_item(self, item: int) -> Floats:
         """Every user's score for it."""
-        users = np.arange(self.dense.shape[0])
-        return sum((term.of_item(item) for term in self.terms), self.dense.at(users, np.full_like(users, item)))
+        return sum((term.of_item(item) for term in self.terms), self.dense.of_item(item))
 
 
 class Scorer(ABC, Generic[Profiles]):
@@ -72,6 +71,10 @@ class Scorer(ABC, Generic[Profiles]):
 
     @abstractmethod
     def scores(self, profiles: Profiles) -> Scores: ...
+
+    @abstractmethod
+    def described_as(self, profiles: Profiles, item: int, features: csr_array) -> Floats:
+        """The first user's score for an item, up to a constant, if the item had each of these rows of features."""
 
     @abstractmethod
     def score_std(self, profiles: Profiles, users: Ints, items: Ints) -> Floats:

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any
 
 import polars as pl
+from scipy.sparse import issparse
 
 from nvhcf.arrays import Flags
 from nvhcf.data.columns import listed
@@ -24,6 +25,13 @@ def is_table(value: Any) -> bool:
 def ids_in(value: Any, argument: str) -> pl.Series:
     if is_table(value):
         raise InputError(f"{argument} takes ids, such as a list or one column of a frame, not a table.")
+    if issparse(value):
+        raise InputError(f"{argument} takes ids, not a sparse matrix. For one row of it, give matrix[[n]].indices.")
+    if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple):
+        raise InputError(
+            f"{argument} takes ids, and {value[0]!r:.60} is not one. "
+            'Where pairs are allowed, name their columns: {"user_id": [...], "item_id": [...]}.'
+        )
     return as_ids(value)
 
 

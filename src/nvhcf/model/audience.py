@@ -38,8 +38,8 @@ class Audience:
     def __init__(self, state: State, users: Any, history: Table = None, features: Table = None) -> None:
         if not isinstance(users, list) and users is not None:
             users = [users] if isinstance(users, int | str) else ids_in(users, "users")
-        self._state, self._given, known = state, users, state.users.ids
-        self.rows = np.arange(len(known), dtype=np.int32) if users is None else known.lookup(users)
+        self._state, self._given = state, users
+        self.rows = state.users.everyone() if users is None else state.users.ids.lookup(users)
         self._is_inferred = self.rows < 0
         self._all_known = not np.count_nonzero(self._is_inferred)
         if not self._all_known and self.ids.null_count():
@@ -119,7 +119,7 @@ class Audience:
     def _read_history(self, history: Table) -> Rows:
         state, (people, of_user) = self._state, self.people
         if not is_table(history):
-            history = {"item_id": as_ids(history)}
+            history = {"item_id": ids_in(history, "history")}
         log = state.timed(state.schema.read_events(history, need_user=len(people) != 1))
         person = np.zeros(len(log), np.int32) if log.user_ids is None else people.lookup(log.user_ids)
         is_asked_for = person >= 0

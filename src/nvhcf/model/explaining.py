@@ -1,4 +1,4 @@
-"""Why an item has its score: infer the user again without each like and each feature value, and see how it moves."""
+"""Why an item has its score: leave out each like and each feature value in turn, infer again, and see how it moves."""
 
 from typing import Any
 
@@ -10,45 +10,41 @@ from nvhcf.arrays import Floats, Ints
 from nvhcf.errors import InputError
 from nvhcf.inference.evidence import Likes
 from nvhcf.model.audience import Audience
-from nvhcf.model.members import balanced
+from nvhcf.model.members import Members, balanced
 from nvhcf.model.request import Columns
 from nvhcf.model.state import State
-from nvhcf.ranking.choosing import largest
 from nvhcf.ranking.rows import kept, row_of_each_entry
 from nvhcf.ranking.topk import pair_scores
 
 MOST_LIKES = 200  # each costs an inference of the whole history
+_LONGEST_VALUE = 60  # characters
 
 
 def explain(state: State, audience: Audience, item_id: Any) -> Columns:
     items = state.items.require([None] if item_id is None else item_id)
     if len(audience) != 1 or len(items) != 1:
         raise InputError("explain takes one user and one item.")
-    item, profile, encoder = int(items[0]), audience.profile(0), state.users.encoder
+    scorer, item = state.scorer, int(items[0])
     likes = Likes.of(audience.events(np.zeros(1, np.int32))[1])
-    features = balanced(encoder.transform(profile, 1), encoder)
-
-    # Suspects are numbered: items by their rows, and feature columns after them. Trial 0 leaves nothing out.
-    names, n_items = list(encoder.readers), len(state.items.ids)
-    widths = [block.stop - block.start for block in encoder.blocks]
-    suspect_of = np.repeat(np.array([n_items + names.index(block.name) for block in encoder.blocks], int), widths)
     liked = _closest(state, likes.matrix.indices, item)
-    columns = np.unique(suspect_of[features.indices] if state.settings.user_prior else suspect_of[:0])
-    left_out = np.concatenate([[-1], liked, columns])
+    user_values, user_features = _without_each_value(state.users, audience.profile(0), state.settings.user_prior)
+    item_values, item_features = _without_each_value(state.items, state.items.rows(items), state.settings.item_prior)
 
-    likes = Likes(_copies(likes.matrix, len(left_out)), np.tile(likes.time, len(left_out)))
-    likes = likes.only(likes.matrix.indices != left_out[row_of_each_entry(likes.matrix)])
-    features = _copies(features, len(left_out))
-    features = kept(features, suspect_of[features.indices] != left_out[row_of_each_entry(features)])
-    scores = _scores(state, np.repeat(audience.rows, len(left_out)), likes, features, item)
+    # The user's trial 0 leaves nothing out. Then each lacks one like, and then each one value.
+    trials = np.arange(1 + len(liked) + len(user_values))
+    like_left_out = np.concatenate([[-1], liked, np.full(len(user_values), -1)])
+    likes = Likes(_copies(likes.matrix, len(trials)), np.tile(likes.time, len(trials)))
+    likes = likes.only(likes.matrix.indices != like_left_out[row_of_each_entry(likes.matrix)])
+    features = user_features[np.maximum(trials - len(liked), 0)]
+    profiles = scorer.inferred(scorer.evidence.supposing(audience.rows.repeat(len(trials)), likes, features))
 
-    values = [_named_value(profile[names[column - n_items]]) for column in columns]
+    effects = _losses(pair_scores(*scorer.scores(profiles), trials, np.full_like(trials, item)))
+    if item_values:
+        effects = np.append(effects, _losses(scorer.described_as(profiles, item, item_features)))
+    kinds = ["history"] * len(liked) + ["feature"] * len(user_values) + ["item"] * len(item_values)
+    names = state.items.ids.take(liked).cast(pl.String).to_list() + user_values + item_values
     reasons = pl.DataFrame(
-        {
-            "kind": pl.Series(["history"] * len(liked) + ["feature"] * len(values), dtype=pl.String),
-            "name": state.items.ids.take(liked).cast(pl.String).append(pl.Series(values, dtype=pl.String)),
-            "effect": scores[0] - scores[1:],
-        }
+        [kinds, names, effects], {"kind": pl.String, "name": pl.String, "effect": pl.Float32}, orient="col"
     )
     return dict(reasons.sort("effect", descending=True, maintain_order=True).to_dict())
 
@@ -56,17 +52,28 @@ def explain(state: State, audience: Audience, item_id: Any) -> Columns:
 def _closest(state: State, liked: Ints, item: int) -> Ints:
     """Of a long history, the likes whose vectors point most towards the item's or away from it."""
     vectors = state.scorer.embeddings("item").mean
-    return liked[np.sort(largest(np.abs(vectors[liked] @ vectors[item]), MOST_LIKES))]
+    return liked[np.sort(np.argsort(-np.abs(vectors[liked] @ vectors[item]), kind="stable")[:MOST_LIKES])]
+
+
+def _without_each_value(members: Members, row: pl.DataFrame, counts: bool) -> tuple[list[str], csr_array]:
+    """The values of a feature row that count, and its encoding: first whole, then without each of them."""
+    encoder, names = members.encoder, list(members.encoder.readers)
+    whole = balanced(encoder.transform(row, 1), encoder)
+    widths = [block.stop - block.start for block in encoder.blocks]
+    source = np.repeat(np.array([names.index(block.name) for block in encoder.blocks], int), widths)
+    columns = np.unique(source[whole.indices] if counts else source[:0])
+    copies, left_out = _copies(whole, 1 + len(columns)), np.append(-1, columns)
+    values = [_named_value(row[names[column]]) for column in columns]
+    return values, kept(copies, source[copies.indices] != left_out[row_of_each_entry(copies)])
 
 
 def _copies(row: csr_array, count: int) -> csr_array:
     return row[np.zeros(count, np.int32)]
 
 
-def _scores(state: State, rows: Ints, likes: Likes, features: csr_array, item: int) -> Floats:
-    scorer, trials = state.scorer, np.arange(len(rows))
-    profiles = scorer.inferred(scorer.evidence.supposing(rows, likes, features))
-    return pair_scores(*scorer.scores(profiles), trials, np.full_like(trials, item))
+def _losses(scores: Floats) -> Floats:
+    losses: Floats = scores[0] - scores[1:]
+    return losses
 
 
 def _named_value(column: pl.Series) -> str:
@@ -74,4 +81,5 @@ def _named_value(column: pl.Series) -> str:
         return column.name
     value = column.list.join(", ")[0] if column.dtype == pl.List else column[0]
     text = f"{value:.10g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else value
-    return f"{column.name}={text}".removesuffix(" 00:00:00")
+    text = str(text).removesuffix(" 00:00:00")
+    return f"{column.name}={text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + '...'}"

@@ -28,17 +28,22 @@ class Members:
         self.noun = ids.series.name.removesuffix("_id")
         self._start_from(table)
 
+    def everyone(self) -> Ints:
+        return np.arange(len(self.ids), dtype=np.int32)
+
     def find(self, given: Any, argument: str) -> Ints:
-        """The rows of the known ids, in the order given, with a warning of the others."""
+        """The rows of the known ids, in the order given, with a warning of the others. None is everyone."""
+        if given is None:
+            return self.everyone()
         ids = ids_in(given, argument)
         rows = self.ids.lookup(ids)
         warn_of_unknown(ids, rows < 0, argument, self.noun)
         return rows[rows >= 0]
 
     def require(self, given: Any) -> Ints:
-        """The row of each id, or of every member for None."""
+        """As `find`, but an unknown id is an error."""
         if given is None:
-            return np.arange(len(self.ids), dtype=np.int32)
+            return self.everyone()
         ids = ids_in(given, f"{self.noun}s")
         rows = self.ids.lookup(ids)
         if (rows < 0).any():
@@ -62,11 +67,11 @@ class Members:
 
     def table(self) -> pl.DataFrame:
         """The id column and every stored column, a row for each member."""
-        stored = self.rows(np.arange(len(self.ids)))
-        return pl.DataFrame([self.ids.series, *(column for column in stored if column.name != self.ids.series.name)])
+        ids = self.ids.series
+        return pl.DataFrame([ids, *(column for column in self.features() if column.name != ids.name)])
 
     def features(self) -> pl.DataFrame:
-        return self.rows(np.arange(len(self.ids)))
+        return self.rows(self.everyone())
 
     def merged(self, given: FeatureRows) -> tuple[pl.DataFrame, csr_array]:
         """The given rows, typed and encoded. A known member keeps its values in the columns that were not given."""

@@ -216,9 +216,10 @@ class NVHCF:
             return self._frame(audiences(self._state, items, Query.of(k=k, where=where, filter_seen=filter_seen)))
 
     def explain(self, user: Any, item: Any, *, history: Table = None, user_features: Table = None) -> Any:
-        """kind, name and effect: by how much the score would fall without each of the user's likes and feature values.
+        """kind, name and effect: by how much the score would fall without each like and each feature value.
 
-        The largest effect comes first, and what speaks against the item, with a negative effect, last.
+        The kinds are "history", "feature" for the user's values and "item" for the item's. The largest effect comes
+        first, and what speaks against the item, with a negative effect, last.
         """
         with self._turn():
             audience = Audience(self._state, [None] if user is None else user, history, user_features)
@@ -378,4 +379,6 @@ class NVHCF:
     def _embeddings(self, side: Side, ids: Any) -> Embeddings:
         with self._turn():
             rows = self._state.members(side).require(ids)
-            return Embeddings(*(table[rows].astype("float32") for table in self._state.scorer.embeddings(side)))
+            return Embeddings(
+                *(table[rows].astype("float32", copy=False) for table in self._state.scorer.embeddings(side))
+            )

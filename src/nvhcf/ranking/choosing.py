@@ -6,9 +6,8 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import inlined, kernel
+from nvhcf.ranking.heap import empty_lists
 from nvhcf.ranking.rows import indptr_of
-
-_NO_VECTORS = np.zeros((0, 0), np.float32)
 
 
 class Caps(NamedTuple):
@@ -23,21 +22,14 @@ class Caps(NamedTuple):
         return cls(indptr_of(np.bincount(items, minlength=n_items)), groups[np.argsort(items, kind="stable")], limits)
 
 
-def choose(tile: Floats, k: int, caps: Caps, vectors: Floats = _NO_VECTORS, aversion: float = 0) -> tuple[Ints, Floats]:
+def choose(tile: Floats, k: int, caps: Caps, vectors: Floats, aversion: float) -> tuple[Ints, Floats]:
     """The best k columns of each row and their scores, with -1 for a slot that nothing can fill. Spoils `tile`.
 
     A column loses `aversion` times its highest cosine, by `vectors`, with those chosen before it.
     """
-    best, scores = np.full((len(tile), k), -1, np.int32), np.full((len(tile), k), -np.inf, np.float32)
+    best, scores = empty_lists(len(tile), k)
     _choose(tile, *caps, vectors, float(aversion), best, scores)
     return best, scores
-
-
-def largest(row: Floats, k: int) -> Ints:
-    """The positions of the k largest finite values, largest first. Among equals the lowest position wins."""
-    threshold = np.partition(row, -k)[-k] if k < len(row) else -np.inf
-    found = np.flatnonzero((row >= threshold) & (row > -np.inf))
-    return found[np.argsort(-row[found], kind="stable")[:k]]
 
 
 @kernel

@@ -80,6 +80,13 @@ class DotScores(NamedTuple):
     def at(self, users: Ints, items: Ints) -> Floats:
         return pair_products(self.users, users, self.items.vectors, items)
 
+    def of_users(self, part: slice) -> Floats:
+        return self.users[part] @ self.items.vectors.T
+
+    def of_item(self, item: int) -> Floats:
+        products: Floats = self.users @ self.items.vectors[item]
+        return products
+
 
 @kernel
 def _select(

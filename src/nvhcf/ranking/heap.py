@@ -8,6 +8,30 @@ from nvhcf.compiled import kernel
 Id = int | np.int32
 
 
+def empty_lists(count: int, k: int) -> tuple[Ints, Floats]:
+    """Ids and scores, count x k. A slot that nothing fills keeps the id -1."""
+    return np.full((count, k), -1, np.int32), np.full((count, k), -np.inf, np.float32)
+
+
+def largest(tile: Floats, k: int) -> tuple[Ints, Floats]:
+    """The best k columns of each row and their scores, best first. A score of -inf rules its column out."""
+    best, scores = empty_lists(len(tile), k)
+    if k:
+        _fill(tile, best, scores)
+    return best, scores
+
+
+@kernel
+def _fill(tile: Floats, best: Ints, scores: Floats) -> None:
+    for n in range(len(tile)):
+        row, worst = tile[n], scores[n, 0]
+        for column in range(len(row)):
+            if row[column] > worst:
+                replace_worst(scores[n], best[n], best.shape[1], row[column], np.int32(column))
+                worst = scores[n, 0]
+        sort_best_first(scores[n], best[n])
+
+
 @kernel
 def worse(score: float, id_: Id, other_score: float, other_id: Id) -> bool:
     return bool((score < other_score) | ((score == other_score) & (id_ > other_id)))

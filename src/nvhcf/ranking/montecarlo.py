@@ -7,6 +7,7 @@ import numpy as np
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import kernel
 from nvhcf.networks.pair_layer import pair_logits
+from nvhcf.ranking.heap import largest
 from nvhcf.ranking.rows import pair_products
 
 _FLOATS_A_BLOCK = 2**18
@@ -52,13 +53,14 @@ class MonteCarloScores:
         return len(self.users.mean), len(self.items.mean)
 
     def select(self, part: slice, tile: Floats, best: Ints, scores: Floats) -> None:
-        for start in range(0, tile.shape[1], _ITEMS_A_BLOCK):
-            block = tile[:, start : start + _ITEMS_A_BLOCK]
-            users, items = np.nonzero(np.isfinite(block))
-            block[users, items] += self.at(users + part.start, items + start)
-        order = np.argsort(-tile, axis=1, kind="stable")[:, : best.shape[1]]
-        scores[:] = np.take_along_axis(tile, order, axis=1)
-        best[:] = np.where(np.isfinite(scores), order, -1)
+        best[:], scores[:] = largest(self._added_to(tile, part), best.shape[1])
+
+    def of_users(self, part: slice) -> Floats:
+        return self._added_to(np.zeros((part.stop - part.start, self.shape[1]), np.float32), part)
+
+    def of_item(self, item: int) -> Floats:
+        users = np.arange(self.shape[0])
+        return self.at(users, np.full_like(users, item))
 
     def at(self, users: Ints, items: Ints) -> Floats:
         return self.moments(users, items)[0]
@@ -80,6 +82,14 @@ class MonteCarloScores:
             _accumulate(np.exp(-logits.clip(min=_LOWEST_LOGIT)), total, squares)
         mean = total / count
         return mean.astype(np.float32), np.sqrt((squares / count - mean**2).clip(min=0)).astype(np.float32)
+
+    def _added_to(self, tile: Floats, part: slice) -> Floats:
+        """Pairs that are ruled out already are not scored."""
+        for start in range(0, tile.shape[1], _ITEMS_A_BLOCK):
+            block = tile[:, start : start + _ITEMS_A_BLOCK]
+            users, items = np.nonzero(np.isfinite(block))
+            block[users, items] += self.at(users + part.start, items + start)
+        return tile
 
 
 @kernel

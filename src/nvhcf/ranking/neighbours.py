@@ -138,7 +138,8 @@ def _regress(
         at, values = at[:_LONG_ROW], values[:_LONG_ROW]
         for n in range(len(neighbours)):
             stop[n] = start[n] + np.searchsorted(rows[2][start[n] : stop[n]], at[-1] + 1)
-    residual[at] = values * column_weight[at]
+    for entry in range(len(at)):  # numba takes seconds to compile an assignment of one array to another
+        residual[at[entry]] = values[entry] * column_weight[at[entry]]
     squares = np.zeros(len(neighbours), np.float32)
     for sweep in range(sweeps):
         for n in range(len(neighbours)):

@@ -102,6 +102,10 @@ class Rows:
     def parts(self) -> Parts:
         return self.start, self.stop, self.index, self.value
 
+    @property
+    def entries(self) -> int:
+        return len(self.index) - self._dead
+
     def lengths(self, rows: Ints | slice = slice(None)) -> Ints:
         return self.stop[rows] - self.start[rows]
 

@@ -12,7 +12,7 @@ import numpy as np
 from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.compiled import inlined, kernel
 from nvhcf.ranking.dot import DotScores, dot
-from nvhcf.ranking.heap import Id, replace_worst, sort_best_first, worse
+from nvhcf.ranking.heap import Id, empty_lists, replace_worst, sort_best_first, worse
 from nvhcf.ranking.prefetch import prefetch
 from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.terms import Bar, Term, add_term
@@ -57,7 +57,7 @@ class Shortlisting:
         if allowed is not None:
             flags = np.bincount(allowed, minlength=n_items) > 0
             admitted = self.index.admitting(flags)
-        best, scores = np.empty((n_users, k), np.int32), np.empty((n_users, k), np.float32)
+        best, scores = empty_lists(n_users, k)
 
         def rank(part: slice) -> None:
             users = np.arange(part.start, part.stop)
@@ -88,7 +88,7 @@ class Shortlisting:
         bars = [bar for bar in terms if isinstance(bar, Bar)]
         bars += [Bar(np.zeros(n_users, np.int32), _NO_BAR)] * (2 - len(bars))  # numba compiles for each length
         barred = tuple((bar.rows.astype(np.int32), *bar.barred.parts[:3]) for bar in bars)
-        best, scores = np.full((n_users, k), -1, np.int32), np.full((n_users, k), -np.inf, np.float32)
+        best, scores = empty_lists(n_users, k)
         _rescore(dense.users, dense.items.vectors, added, barred, allowed, proposed, floor, sums, best, scores)
         self._spare_sums.put(sums)
         return best, scores

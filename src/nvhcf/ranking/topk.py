@@ -7,6 +7,7 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.ranking.dot import RUN, DotScores
+from nvhcf.ranking.heap import empty_lists
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.workers import Workers
 
@@ -39,7 +40,7 @@ def top_k(
         from nvhcf.ranking.gpu import top_k_on
 
         return top_k_on(workers.device, dense, terms, k, allowed)
-    best, scores = np.full((n_users, k), -1, np.int32), np.full((n_users, k), -np.inf, np.float32)
+    best, scores = empty_lists(n_users, k)
     if allowed is not None:
         blank = np.full(width, -np.inf, np.float32)
         blank[allowed] = 0

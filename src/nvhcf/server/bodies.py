@@ -166,7 +166,7 @@ class UserList(TypedDict):
 
 
 class Reason(TypedDict):
-    kind: Literal["history", "feature"]
+    kind: Annotated[Literal["history", "feature", "item"], Field(description="A like, a user's value or the item's.")]
     name: Annotated[str, Field(description="An item id, or column=value.")]
     effect: float
 
@@ -205,6 +205,7 @@ class Column(TypedDict):
 
 class Table(TypedDict):
     count: int
+    title: Annotated[str | None, Field(description="The column by which people know a row.")]
     columns: list[Column]
 
 

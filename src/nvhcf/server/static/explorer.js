@@ -119,7 +119,8 @@ const showItem = action(async (fresh, row) => {
   if (!fresh()) return;
 
   const item = (id) => named.get(String(id)) ?? { item_id: id };
-  const cause = ({ kind, name }) => (kind === "history" ? `Liked ${items.name(item(name))}` : name.replace("=", ": "));
+  const cause = ({ kind, name }) =>
+    kind === "history" ? `Liked ${items.name(item(name))}` : (kind === "item" ? "Its " : "") + name.replace("=", ": ");
   const fact = (name, value) => el("div", { title: value }, el("dt", {}, name), el("dd", { className: "clip" }, value));
   const facts = [["id", row.item_id], ...items.others.map(({ name }) => [name, row[name]])];
   const largest = Math.max(...reasons.map((reason) => Math.abs(reason.effect)));
@@ -197,8 +198,8 @@ async function showCounts() {
 
 const start = action(async () => {
   const model = await showCounts();
-  items = new Naming(model.items.columns, "item_id");
-  users = new Naming(model.users.columns, "user_id");
+  items = new Naming(model.items, "item_id");
+  users = new Naming(model.users, "user_id");
   const choice = ({ name, values }) => el("select", { name }, new Option("any", ""), ...values.map((value) => new Option(value, value)));
   fill("filters", items.categories.slice(0, 3).map((column) => el("label", {}, column.name, choice(column))));
 
