@@ -1,41 +1,59 @@
-"""Numbering the distinct values of a long column in one pass, several times quicker than `unique` and a join."""
+"""Numbering the distinct values of a long column by their hashes, several times quicker than `unique` and a join.
+
+polars' hashes change between its releases, so none leaves this module.
+"""
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nvhcf.compiled import kernel
+from nvhcf.compiled import inlined, kernel
+from nvhcf.data.threads import spread
+
+Hashes = NDArray[np.uint64]
+Positions = NDArray[np.int32]
+
+_BLOCK = 2**20
 
 
-def number_by_hash(column: pl.Series) -> tuple[pl.Series, NDArray[np.int32]] | None:
-    """The distinct values and each row's position among them. None in the rare case that hashes cannot tell."""
+def number_by_hash(column: pl.Series) -> tuple[pl.Series, Positions] | None:
+    """The distinct values, sorted, and each row's position among them. None if two values share a hash."""
     hashes = column.hash()
-    slots = 1 << (2 * int(str(hashes.approx_n_unique()))).bit_length()
-    table = np.zeros((slots, 2), np.int64)
-    codes, first_rows = np.empty(len(column), np.int32), np.empty(slots - 1, np.uint32)
-    found = _number(hashes.to_numpy().view(np.int64), table, codes, first_rows)
-    if found < 0:
-        return None
-    distinct = column.gather(first_rows[:found])
+    distinct = column.gather(hashes.arg_unique()).sort()
     if distinct.dtype == pl.String:
-        distinct = distinct + ""  # a compact copy, which stays in the cache
-    return (distinct, codes) if distinct.gather(codes.view(np.uint32)).equals(column) else None
+        distinct = distinct + ""  # a compact copy, which stays in the cache and lets the column go
+    keys = distinct.hash().to_numpy()
+    table = _table(keys, 1 << (3 * len(keys)).bit_length())
+    codes = np.empty(len(column), np.int32)
+
+    def number_exactly(start: int) -> bool:
+        rows = slice(start, start + _BLOCK)
+        _look_up(hashes[rows].to_numpy(), keys, table, codes[rows])
+        return distinct.gather(codes[rows].view(np.uint32)).equals(column[rows])
+
+    exact = spread(number_exactly, range(0, len(column), _BLOCK), len(column))
+    return (distinct, codes) if all(exact) else None
 
 
 @kernel
-def _number(
-    hashes: NDArray[np.int64], table: NDArray[np.int64], codes: NDArray[np.int32], first_rows: NDArray[np.uint32]
-) -> int:
-    """Open addressing. A slot of `table` holds a hash and its code plus one."""
-    last, found = len(table) - 1, 0
+def _table(keys: Hashes, slots: int) -> Positions:
+    """Open addressing: each key's position is in the first free slot from the one that its bits name."""
+    table = np.full(slots, -1, np.int32)
+    for position in range(len(keys)):
+        table[_slot(keys[position], keys, table)] = position
+    return table
+
+
+@kernel
+def _look_up(hashes: Hashes, keys: Hashes, table: Positions, codes: Positions) -> None:
     for row in range(len(hashes)):
-        slot = hashes[row] >> 20 & last
-        while table[slot, 1] and table[slot, 0] != hashes[row]:
-            slot = (slot + 1) & last
-        if not table[slot, 1]:
-            if found == len(first_rows):
-                return -1
-            table[slot, 0], table[slot, 1], first_rows[found] = hashes[row], found + 1, row
-            found += 1
-        codes[row] = table[slot, 1] - 1
-    return found
+        codes[row] = table[_slot(hashes[row], keys, table)]
+
+
+@inlined
+def _slot(key: np.uint64, keys: Hashes, table: Positions) -> int:
+    last = len(table) - 1
+    slot = int(np.int64(key)) >> 20 & last
+    while table[slot] >= 0 and keys[table[slot]] != key:
+        slot = (slot + 1) & last
+    return slot
