@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from nvhcf.data.features import FeatureEncoder
+from nvhcf.data.features.encoder import FeatureEncoder
 
 ITEMS = 100_000
 WORDS_AN_ITEM = 60

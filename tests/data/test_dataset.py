@@ -1,6 +1,4 @@
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,9 +7,10 @@ import pyarrow as pa
 import pytest
 
 from nvhcf.data.dataset import read_dataset
+from nvhcf.data.frames import to_frame
 from nvhcf.data.report import DataReport
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.tables import read_table, to_frame
+from nvhcf.data.tables import read_table
 from nvhcf.errors import DataWarning, InputError
 
 LOG = {"user_id": [1, 1, 2, 3], "item_id": ["a", "b", "c", "d"]}
@@ -143,10 +142,8 @@ LASTFM = "user_artists.dat", ["user_friends.dat"], ["artists.dat", "user_taggeda
         ("lastfm-2k", LASTFM, {}, [92_834, 25_434, 17_632, 186_479], 92_834),
     ],
 )
-def test_publishers_files_read_as_they_are(name, files, options, rows, liked):
-    folder = Path(os.environ.get("NVHCF_DATA", Path(__file__).parents[3] / "shared/data"), name, "original")
-    if not folder.is_dir():
-        pytest.skip(f"{name} is not in the folder that NVHCF_DATA names")
+def test_publishers_files_read_as_they_are(published, name, files, options, rows, liked):
+    folder = published(name)
     users, items = ([folder / file for file in side] for side in files[1:])
     report = read_dataset(folder / files[0], users, items, DataSettings(**options)).report
     assert ([table.rows for table in report.tables], report.liked_pairs, report.warnings) == (rows, liked, [])

@@ -1,11 +1,9 @@
 import io
-import os
 import threading
 import zipfile
 from dataclasses import replace
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -15,8 +13,6 @@ from nvhcf.cli import app
 from nvhcf.data import datasets
 from nvhcf.data.datasets import SOURCES, load_dataset
 from nvhcf.errors import DataWarning, InputError, NVHCFError
-
-REAL_DATA = Path(os.environ.get("NVHCF_DATA", Path(__file__).parents[3] / "shared/data"))
 
 # Invented rows in ML-1M's layout.
 FILES = {
@@ -161,11 +157,8 @@ def test_an_unknown_name_lists_the_known_ones():
         ("lastfm-2k", (92_834, 1892, 17_632), {"item_id": 1}),
     ],
 )
-def test_published_files_have_their_published_counts(name, rows, first_item):
-    folder = REAL_DATA / name / "original"
-    if not folder.is_dir():
-        pytest.skip(f"NVHCF_DATA has no {name}/original")
-    tables = load_dataset(name, folder)
+def test_published_files_have_their_published_counts(published, name, rows, first_item):
+    tables = load_dataset(name, published(name))
     assert tuple(None if table is None else len(table) for table in tables) == rows
     assert first_item.items() <= tables.items.row(0, named=True).items()
     assert set(tables.interactions["item_id"]) <= set(tables.items["item_id"])

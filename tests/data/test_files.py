@@ -9,11 +9,11 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nvhcf.data import limits
+from nvhcf.data import delimited, limits
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.settings import DataSettings
 from nvhcf.data.tables import read_table
-from nvhcf.errors import InputError
+from nvhcf.errors import DataWarning, InputError
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -154,6 +154,40 @@ def test_a_workbook_is_searched_for_its_table_and_all_its_parts(tmp_path):
     assert "left out the sheet 'Notes'" in str(dataset.report)
 
 
+def test_a_hidden_sheet_is_left_out(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        for name in ("Old", "New"):
+            book.add_worksheet(name).write_column(0, 0, ["user", name])
+            book.get_worksheet_by_name(name).write_column(0, 1, ["item", "hat"])
+        book.get_worksheet_by_name("New").activate()
+        book.get_worksheet_by_name("Old").hide()
+    dataset = read_dataset(tmp_path / "log.xlsx")
+    assert dataset.users.series.to_list() == ["New"]
+    assert "left out the hidden sheet 'Old'" in dataset.report.summary()
+
+
+def test_a_long_id_in_a_workbook_must_be_text(tmp_path):
+    def workbook(user):
+        with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["user", "item", "timestamp"])
+            sheet.write_row(1, 0, [user, 7, 1_700_000_000 * 10**9])
+        return tmp_path / "log.xlsx"
+
+    dataset = read_dataset(workbook("123456789012345678"))
+    assert (dataset.users.series.to_list(), dataset.events.time.tolist()) == ([123456789012345678], [1.7e9])
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        read_dataset(workbook(123456789012345678))
+
+
+def test_a_null_partition_is_an_empty_cell(tmp_path):
+    frame = pl.DataFrame({"sku": [1, 2], "brand": ["a/b", None]})
+    frame.write_parquet(tmp_path / "items", partition_by="brand")
+    for path in tmp_path.rglob("*.parquet"):  # as Spark writes them, without the column
+        pl.read_parquet(path.read_bytes()).drop("brand").write_parquet(path)
+    assert read_table(tmp_path / "items").sort("sku").equals(frame)
+
+
 def test_parts_in_a_folder_a_glob_or_a_list(tmp_path, file):
     parts = [file("user,item\n1,7\n", "a[1]/event=view/x.csv"), file("ITEM;User\n007;2\n", "a[1]/event=return/x.csv")]
     file("", "a[1]/_SUCCESS")
@@ -203,9 +237,50 @@ def test_lines_that_are_not_data_are_left_out_and_reported(file):
     assert read_table(file("name,price\nBran,2\nTotal,3\n"))["name"].to_list() == ["Bran", "Total"]
 
 
-def test_another_encoding_can_be_named(file):
-    path = file(("user,item\n" + "Юля,щи\n").encode("cp1251"))
-    assert read_dataset(path, settings=DataSettings(encoding="cp1251")).users.series.to_list() == ["Юля"]
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-8-sig", "UTF-16-LE"])
+def test_another_encoding_can_be_named(file, encoding):
+    path = file(("user,item\n" + "Юля,щи\n").encode(encoding))
+    assert read_dataset(path, settings=DataSettings(encoding=encoding)).users.series.to_list() == ["Юля"]
+    with pytest.raises(InputError, match=r"cannot be read as utf-9.*--encoding"):
+        read_dataset(path, settings=DataSettings(encoding="utf-9"))
+
+
+def test_files_joined_end_to_end_may_each_have_a_byte_order_mark(file):
+    path = file("user,item\n1,2\n".encode("utf-8-sig") + "user,item\n3,4\n".encode("utf-8-sig"))
+    assert read_table(path).rows() == [("1", "2"), ("3", "4")]
+
+
+def test_quotes_around_simple_fields_and_empty_last_lines_need_no_general_parser(file, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_IRREGULAR_BYTES", 0)
+    path = file('"Export of\nMay"\n"user","item"\n" a ",="007"\n"b ""c""",12" vinyl\n"",x\n\n\n')
+    assert read_table(path).rows() == [(" a ", "007"), ('b "c"', '12" vinyl'), (None, "x")]
+    with pytest.raises(InputError, match="limit for such a file is 0 bytes"):
+        read_table(file('user,item\n"a,b",c\n'))
+
+
+@seeded
+@given(st.lists(st.tuples(*[st.text('a7 ,"=\n', max_size=4)] * 2), min_size=1, max_size=3))
+def test_the_quick_parser_agrees_with_the_general_one(file, rows):
+    path = file("id,first,second\n" + "".join(f'1,"{first}",{second}\n' for first, second in rows))
+
+    def outcome():
+        try:
+            return read_table(path).rows()
+        except InputError as error:
+            return str(error)
+
+    quick = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_read_plain", lambda *_: None)
+        assert quick == outcome()
+
+
+@pytest.mark.parametrize("word", ["NULL", "\\N"])
+def test_a_word_for_nothing_among_integer_ids_is_no_id(file, word):
+    with pytest.warns(DataWarning, match="1 row without a user"):
+        assert read_dataset(file(f"user,item\n{word},1\n5,2\n")).users.series.to_list() == [5]
+    with pytest.warns(DataWarning, match="is read as one user's id"):
+        assert read_dataset(file(f"user,item\n{word},1\nann,2\n")).users.series.to_list() == [word, "ann"]
 
 
 @pytest.mark.parametrize(
@@ -225,6 +300,8 @@ def test_another_encoding_can_be_named(file):
         (gzip.compress(b"user,item\n1,2\n", mtime=0)[:-9], "cannot be read"),
         (b"PAR1 and no more", "cannot be read"),
         (bytes(300), "not text"),
+        ("user,item\n1,2\n".encode("utf-16-le"), "not text.*--encoding"),
+        ("user,item\n山田,コーヒー\n".encode("shift-jis"), "not text.*--encoding"),
         ("user,item\n1,1.23457E+11\n", "a spreadsheet has rounded"),
         ("user,item\n1," + "x" * 2_001, "row 1.*limit of 2,000 bytes"),
         ("user,item,note\n1,2," + "x" * 1_000_001, "'note', row 1.*limit of 1,000,000 bytes"),

@@ -64,6 +64,12 @@ def test_factorize_matches_a_dense_rank(size, spell):
     assert np.array_equal(codes, column.rank("dense") - 1)
 
 
+def test_ids_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(pl.Series, "hash", lambda ids: ids.str.len_bytes().cast(pl.UInt64))
+    distinct, codes = factorize(pl.Series(["b", "a", "cc"] * 70_000))
+    assert (distinct.to_list(), codes[:3].tolist()) == (["a", "b", "cc"], [1, 0, 2])
+
+
 def test_awkward_ids_survive_csv(tmp_path):
     path = tmp_path / "log.csv"
     path.write_text(f"user,item\n0,007\n{2**63 - 1},7\n0,NA\n17.0,a/é\n0,1E4\n", encoding="utf-8")

@@ -7,7 +7,7 @@ import polars as pl
 
 from nvhcf.data.columns import Side, listed, missing_column, name_key, named, usual
 from nvhcf.data.features.types import FeatureType
-from nvhcf.data.ids import IdMap, factorize, unite
+from nvhcf.data.ids import IdMap, factorize, spelt_once
 from nvhcf.data.layout import Hints, Source, count
 from nvhcf.data.settings import DataSettings, option
 from nvhcf.data.tables import Table, blaming, id_column, read_source, several
@@ -117,7 +117,7 @@ def _one_row_an_id(source: Source, key: str, side: Side, types: Mapping[str, Fea
     if len(written) == 1 and not written.null_count():
         return KeyedTable(source, key, written, frame, [], 0)
     spellings, codes = factorize(written)
-    ids = unite([spellings])
+    ids = spelt_once(spellings)
     rows = pl.Series(_ROW, codes if ids.equals(spellings) else IdMap(ids).lookup(written))
     frame = pl.DataFrame([rows, *frame]).filter(rows >= 0)
     gathered: list[str] = []

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from nvhcf.data.catalogue import KeyedTable, combine, read_keyed
-from nvhcf.data.columns import Side, listed, named
+from nvhcf.data.columns import Side, listed
 from nvhcf.data.describe import describe_features, describe_log
 from nvhcf.data.events import Events
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.types import FeatureType
 from nvhcf.data.feedback import Feedback
 from nvhcf.data.frames import frame_kind, is_sparse
-from nvhcf.data.ids import IdMap, Indices, factorize, unite
+from nvhcf.data.ids import NULL_WORDS, IdMap, Indices, factorize, spelt_once, unite
 from nvhcf.data.layout import count
 from nvhcf.data.logs import read_log
 from nvhcf.data.report import DataReport, TableReport
@@ -27,8 +27,7 @@ from nvhcf.data.threads import spread
 from nvhcf.errors import DataWarning, InputError
 
 _FEW_MATCHES = 0.25
-_ROUNDED_ID = r"^[1-9][.,]\d{1,5}E\+[12]\d$"
-_NULL_WORDS = ["NULL", "null", "\\N", "nan", "NaN", "None", "undefined"]
+_ROUNDED_ID = r"^[1-9][.,]\d{1,14}E\+[12]\d$"
 
 _Codes = tuple[pl.Series, Indices]  # the distinct ids as written, and each event's position among them
 
@@ -121,8 +120,8 @@ def _read_side(
     side: Side, event_ids: _Codes, matrix_size: int, features: Table, settings: DataSettings, cautions: list[str]
 ) -> _Side:
     spellings, codes = event_ids
-    logged = unite([spellings])
-    if logged.dtype == pl.String and (nulls := logged.filter(logged.is_in(_NULL_WORDS)).to_list()):
+    logged = spelt_once(spellings)
+    if logged.dtype == pl.String and (nulls := logged.filter(logged.is_in(NULL_WORDS)).to_list()):
         cautions.append(f"{listed(nulls)} is read as one {side}'s id. If it stands for no {side}, empty those cells.")
 
     types: dict[str, FeatureType] = getattr(settings, f"{side}_types")
@@ -140,7 +139,7 @@ def _read_side(
     with blaming(", ".join(table.source.name for table in tables) or f"{side}_types"):
         encoder, matrix = FeatureEncoder.fit(
             frame,
-            lists | {named(frame.columns, name) or name: type_ for name, type_ in types.items()},
+            lists | types,
             settings.text_model,
             rows=len(ids),
             day_first=settings.day_first,

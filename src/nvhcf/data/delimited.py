@@ -2,6 +2,7 @@
 
 import mmap
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nvhcf.data.ids import INTEGER
-from nvhcf.data.layout import TOP_ROWS, Hints, Source, count, find_header, name_columns
-from nvhcf.data.limits import MAX_FIELD_BYTES, check_width
+from nvhcf.data.layout import TOP_ROWS, Hints, Source, count, find_header, name_columns, stripped
+from nvhcf.data.limits import MAX_FIELD_BYTES, MAX_IRREGULAR_BYTES, check_width
 from nvhcf.data.output import unguard
 from nvhcf.data.threads import spread
 from nvhcf.errors import InputError
@@ -19,6 +20,7 @@ from nvhcf.errors import InputError
 _DOUBLE_COLON = "\x1f"  # stands in for "::", as the parsers take a separator of one character
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", _DOUBLE_COLON: "'::'"}
 _QUOTED = r'"(?:[^"]|"")*"'
+_WHOLLY_QUOTED = f"^=?{_QUOTED}$"  # ="007" is how some exports keep zeros from a spreadsheet
 _MARKS = re.compile("[,;\t|]")
 _SAMPLE_BYTES = 2**13
 _TOP_BYTES = 2**18  # enough for the top rows even if their fields span many lines
@@ -31,6 +33,7 @@ class MappedFile(mmap.mmap):
 
 
 Text = bytes | MappedFile  # UTF-8 with Unix line ends
+Rows = list[list[str | None]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class _Fields:
     widths: NDArray[np.intp]
     raw: pl.Series
 
-    def top(self) -> list[list[str | None]]:
+    def top(self) -> Rows:
         rows = zip(self.starts[:TOP_ROWS].tolist(), self.widths[:TOP_ROWS].tolist(), strict=True)
         return [self.values.slice(start, width).to_list() for start, width in rows]
 
@@ -55,14 +58,17 @@ def read_delimited(data: Text, hints: Hints) -> Source:
     separator = _separator(data[: _after_lines(data, TOP_ROWS)][:_SAMPLE_BYTES].decode(errors="ignore"), hints)
     if separator == _DOUBLE_COLON:
         data = data[:].replace(b"::", _DOUBLE_COLON.encode())
-    if data[-1:] != b"\n":
-        data = data[:] + b"\n"
+    if data[-1:] != b"\n" or data[-2:] == b"\n\n":
+        data = data[:].rstrip(b"\n") + b"\n"
 
     notes: list[str] = []
-    top = _split(data[: max(_after_lines(data, TOP_ROWS), data.rfind(b"\n", 0, _TOP_BYTES) + 1)], separator).top()
-    names, start = find_header(top, hints, notes)
-    body = _read_plain(data, separator, start, top[start:], hints.integers)
+    head = _split(data[: max(_after_lines(data, TOP_ROWS), data.rfind(b"\n", 0, _TOP_BYTES) + 1)], separator)
+    names, start = find_header(top := head.top(), hints, notes)
+    body = None
+    if start < len(top):
+        body = _read_plain(data, separator, head.line(int(head.starts[start])) - 1, top[start:], hints.integers)
     if body is None:
+        _check_size(data)
         body = _read_any(data[:], separator, start, len(names))
     if data.find(b"'") >= 0:
         body = body.with_columns(unguard(column) for column in body if column.dtype == pl.String)
@@ -91,6 +97,14 @@ def _check_first_line(data: Text) -> None:
         raise InputError(f"Line 1 runs on past the limit of {10 * MAX_FIELD_BYTES:,} bytes. Is it a table?")
 
 
+def _check_size(data: Text) -> None:
+    if len(data) > MAX_IRREGULAR_BYTES:
+        raise InputError(
+            "It has an empty or uneven line, or a separator in quotes, and the limit for such a file is "
+            f"{MAX_IRREGULAR_BYTES:,} bytes. Split it into parts in a folder, or save it as Parquet."
+        )
+
+
 def _after_lines(data: Text, lines: int) -> int:
     end = 0
     for _ in range(lines):
@@ -98,37 +112,55 @@ def _after_lines(data: Text, lines: int) -> int:
     return end
 
 
-def _read_plain(
-    data: Text, separator: str, start: int, top: list[list[str | None]], integers: bool
-) -> pl.DataFrame | None:
-    """The quick way, for a file without quotes. None unless the frame accounts for every byte of it."""
-    if data.find(b'"') >= 0 or not top or len({len(row) for row in top}) > 1:
+def _read_plain(data: Text, separator: str, skipped: int, top: Rows, integers: bool) -> pl.DataFrame | None:
+    """The quick way: every line below the `skipped` is a row and every separator divides it. None if that is not so."""
+    if len({len(row) for row in top}) > 1:
         return None
-    schema = {
-        str(number): pl.Int64 if integers and all(cell and re.fullmatch(INTEGER, cell) for cell in cells) else pl.String
-        for number, cells in enumerate(zip(*top, strict=True))
-    }
-    offset = _after_lines(data, start)
-    source = data if isinstance(data, bytes) else data.path
-    try:
-        body = pl.read_csv(
-            source, has_header=False, skip_lines=start, separator=separator, quote_char=None, schema=schema, glob=False
-        )
-    except pl.exceptions.PolarsError:
-        body = None
-    # polars reads 007 as 7 and pads a short row, and neither leaves another trace.
-    if body is None or sum(spread(_written_bytes, body, len(body))) + body.height * body.width != len(data) - offset:
-        return _read_plain(data, separator, start, top, False) if pl.Int64 in schema.values() else None
-    if body[:, -1].null_count() and data[:].count(separator.encode(), offset) != body.height * (body.width - 1):
+    schema = [
+        pl.Int64 if integers and all(cell and re.fullmatch(INTEGER, cell) for cell in cells) else pl.String
+        for cells in zip(*top, strict=True)
+    ]
+    body = _read_exactly(data, separator, skipped, schema)
+    if body is None and pl.Int64 in schema:
+        body = _read_exactly(data, separator, skipped, [pl.String] * len(schema))
+    if body is None:
         return None
     text = [column for column in body if column.dtype == pl.String]
-    may_be_padded = text and (isinstance(data, bytes) or data.find(b" ") >= 0 or data.find(b"\t") >= 0)
-    return body.with_columns(spread(_stripped, text, len(body))) if may_be_padded else body
+    if text and _may_be_padded(data, separator):
+        text = spread(stripped, text, len(body))
+    if text and data.find(b'"') >= 0:
+        if any(spread(_has_open_quote, text, len(body))):
+            return None
+        text = spread(_unquoted, text, len(body))
+    return body.with_columns(text)
+
+
+def _read_exactly(data: Text, separator: str, skipped: int, dtypes: Sequence[type[pl.DataType]]) -> pl.DataFrame | None:
+    """None unless the frame accounts for every byte: polars reads 007 as 7 and pads a short row, and says nothing."""
+    try:
+        body = pl.read_csv(
+            data if isinstance(data, bytes) else data.path,
+            has_header=False,
+            skip_lines=skipped,
+            separator=separator,
+            quote_char=None,
+            schema={str(number): dtype for number, dtype in enumerate(dtypes)},
+            glob=False,
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    offset = _after_lines(data, skipped)
+    if sum(spread(_written_bytes, body, len(body))) + body.height * body.width != len(data) - offset:
+        return None
+    # A padded row and a leading zero could cancel out in that sum.
+    if body[:, -1].null_count() and data[:].count(separator.encode(), offset) != body.height * (body.width - 1):
+        return None
+    return body
 
 
 def _written_bytes(column: pl.Series) -> int:
     if column.dtype == pl.String:
-        return int(column.str.len_bytes().cast(pl.Int64).sum())
+        return int(column.to_frame().lazy().select(pl.nth(0).str.len_bytes().cast(pl.Int64).sum()).collect().item())
     values = column.drop_nulls()
     if values.is_empty():
         return 0
@@ -137,6 +169,15 @@ def _written_bytes(column: pl.Series) -> int:
         return _written_bytes(values.cast(pl.String))
     fewest, most = len(str(low)), len(str(high))
     return fewest * len(values) + sum(int((values >= 10**digits).sum()) for digits in range(fewest, most))
+
+
+def _may_be_padded(data: Text, separator: str) -> bool:
+    """A mapped file is ASCII, so it has none of Unicode's other spaces."""
+    return isinstance(data, bytes) or any(data.find(space.encode()) >= 0 for space in {" ", "\t"} - {separator})
+
+
+def _has_open_quote(fields: pl.Series) -> bool:
+    return (fields.str.contains('^=?"') & ~fields.str.contains(_WHOLLY_QUOTED)).any()
 
 
 def _read_any(data: bytes, separator: str, start: int, n_names: int) -> pl.DataFrame:
@@ -162,16 +203,14 @@ def _split(data: bytes, separator: str) -> _Fields:
     stops = np.flatnonzero(raw.str.ends_with("\n").to_numpy()) + 1
     widths = np.diff(stops, prepend=0)
     check_width(int(widths.max()))
-    values = _stripped(raw.str.strip_suffix(separator))
-    if b'"' in data:
-        inner = values.str.strip_prefix("=").str.strip_prefix('"').str.strip_suffix('"')
-        inner = inner.str.replace_all('""', '"', literal=True).replace("", None)
-        values = inner.zip_with(values.str.contains(f"^=?{_QUOTED}$").fill_null(False), values)
-    return _Fields(values, stops - widths, widths, raw)
+    values = stripped(raw.str.strip_suffix(separator))
+    return _Fields(_unquoted(values) if b'"' in data else values, stops - widths, widths, raw)
 
 
-def _stripped(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().replace("", None)
+def _unquoted(fields: pl.Series) -> pl.Series:
+    inner = fields.str.strip_prefix("=").str.strip_prefix('"').str.strip_suffix('"')
+    inner = inner.str.replace_all('""', '"', literal=True).replace("", None)
+    return inner.zip_with(fields.str.contains(_WHOLLY_QUOTED).fill_null(False), fields)
 
 
 def _check_swallowed_rows(data: bytes, separator: str, fields: _Fields, width: int) -> None:

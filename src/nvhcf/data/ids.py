@@ -21,6 +21,7 @@ from nvhcf.errors import InputError
 Indices = NDArray[np.int32]
 
 INTEGER = r"0|-?[1-9][0-9]{0,19}"
+NULL_WORDS = ["NULL", "null", "\\N", "nan", "NaN", "None", "undefined"]  # as programs write a missing value
 _WHOLE = rf"^({INTEGER})(?:\.0+)?$"
 _match_whole = re.compile(_WHOLE).fullmatch
 _MANY = 200_000
@@ -86,7 +87,7 @@ class IdMap:
     def _index(self) -> dict[Any, int]:
         if self._positions is None:
             keys = id_keys(self._series)
-            count = 0 if len(keys) < _MANY else (keys[1:] < keys[:-1]).append(pl.Series([True])).arg_true()[0] + 1
+            count = _sorted_length(keys) if len(keys) >= _MANY else 0
             self._sorted = keys[:count].rechunk()
             self._positions = dict(zip(keys[count:].to_list(), range(count, len(keys)), strict=True))
         return self._positions
@@ -145,6 +146,14 @@ def integers_if_all(ids: pl.Series) -> pl.Series:
     return integers if integers.null_count() == ids.null_count() else ids
 
 
+def written_ids(ids: pl.Series) -> pl.Series:
+    """Ids from a format without types. Among integers, NULL and its like are empty cells; among text, they are ids."""
+    if ids.dtype != pl.String or not all(_match_whole(id_) or id_ in NULL_WORDS for id_ in ids.head(8) if id_):
+        return ids
+    integers = integers_if_all(ids.replace(NULL_WORDS, None))
+    return integers if integers.dtype.is_integer() and (integers.count() or not ids.count()) else ids
+
+
 def unite(columns: Sequence[pl.Series]) -> pl.Series:
     """The distinct ids of several columns, sorted, in the first column's type if they all fit it."""
     dtype = columns[0].dtype
@@ -153,12 +162,16 @@ def unite(columns: Sequence[pl.Series]) -> pl.Series:
         for candidate in (dtype, pl.Int64):
             if all(column.dtype.is_integer() and _fits(column, candidate) for column in columns):
                 return pl.concat([column.cast(candidate) for column in columns]).unique().sort()
-    spellings = pl.concat([column.cast(pl.String) for column in columns]).unique()
+    return spelt_once(pl.concat([column.cast(pl.String) for column in columns]).unique().sort())
+
+
+def spelt_once(spellings: pl.Series) -> pl.Series:
+    """Of sorted, distinct spellings, one for each id: the plain one if it is among them."""
     keys = id_keys(spellings)
-    if not keys.equals(spellings):
-        ranked = pl.DataFrame({"key": keys, "id": spellings}).sort(pl.col("key") != pl.col("id"), "id")
-        spellings = ranked.unique("key", keep="first")["id"].alias(columns[0].name)
-    return spellings.sort()
+    if keys.equals(spellings):
+        return spellings
+    ranked = pl.DataFrame({"key": keys, "id": spellings}).sort(pl.col("key") != pl.col("id"), "id")
+    return ranked.unique("key", keep="first")["id"].alias(spellings.name).sort()
 
 
 def factorize(column: pl.Series) -> tuple[pl.Series, Indices]:
@@ -174,8 +187,7 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Indices]:
         from nvhcf.data.hashing import number_by_hash  # numba is slow to import
 
         if numbered := number_by_hash(column):
-            order = numbered[0].arg_sort()
-            return numbered[0].gather(order), order.arg_sort().cast(pl.Int32).to_numpy()[numbered[1]]
+            return numbered
     distinct = column.drop_nulls().unique().sort()
     codes = column.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1, return_dtype=pl.Int32)
     return distinct, codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
@@ -183,7 +195,15 @@ def factorize(column: pl.Series) -> tuple[pl.Series, Indices]:
 
 def id_keys(ids: pl.Series) -> pl.Series:
     """`id_key` for a column. Integers stay as they are."""
-    return ids.str.normalize("NFC").str.replace(rf"^({INTEGER})\.0+$", "${1}") if ids.dtype == pl.String else ids
+    if ids.dtype != pl.String or ((text := ids.str.join().item()).isascii() and ".0" not in text):
+        return ids
+    return ids.str.normalize("NFC").str.replace(rf"^({INTEGER})\.0+$", "${1}")
+
+
+def _sorted_length(keys: pl.Series) -> int:
+    """How many of the first keys are in order."""
+    falls = (keys[1:] < keys[:-1]).arg_true()
+    return int(falls[0]) + 1 if len(falls) else len(keys)
 
 
 def _fits(integers: pl.Series, dtype: Any) -> bool:

@@ -86,6 +86,10 @@ def name_columns(body: pl.DataFrame, names: Sequence[str], notes: list[str]) -> 
     return _only_data(pl.DataFrame([column.alias(name) for column, name in kept]), notes)
 
 
+def stripped(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().replace("", None)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -6,6 +6,7 @@ MAX_COLUMNS = 10_000
 MAX_FIELD_BYTES = 1_000_000
 MAX_ID_BYTES = 2_000
 MAX_EVENT_TYPES = 1_000
+MAX_IRREGULAR_BYTES = 2**31  # such a file is parsed as one string, and polars has a limit for those
 MAX_EXPANSION = 100
 FREE_EXPANSION_BYTES = 256 * 2**20
 

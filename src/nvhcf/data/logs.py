@@ -103,7 +103,7 @@ def _from_matrix(matrix: Any) -> Source:
 
 def _event_types(column: pl.Series) -> tuple[list[str], Indices]:
     text = as_text(column)
-    if len(text) > 100:
+    if len(text) > 100:  # for the few events of a live request, plain Python is quicker
         distinct, codes = factorize(text)
         types = distinct.to_list()
     else:

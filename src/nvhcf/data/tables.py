@@ -12,28 +12,18 @@ import polars as pl
 
 from nvhcf.data.columns import listed, name_key, named
 from nvhcf.data.files import read_file
-from nvhcf.data.frames import FrameKind, frame_kind, is_sparse, to_frame, to_polars
-from nvhcf.data.ids import as_ids, integers_if_all
+from nvhcf.data.frames import frame_kind, is_sparse, to_polars
+from nvhcf.data.ids import as_ids, written_ids
 from nvhcf.data.layout import Hints, Source, count
 from nvhcf.data.limits import MAX_FIELD_BYTES, MAX_ID_BYTES, check_width
 from nvhcf.data.values import value_error
 from nvhcf.errors import InputError
 
-__all__ = [
-    "FrameKind",
-    "Table",
-    "blaming",
-    "id_column",
-    "read_source",
-    "read_table",
-    "several",
-    "table_paths",
-    "to_frame",
-]
-
 # A pandas, polars or Arrow frame; a file, folder or glob; a dict of columns; a list of dicts; a list of tables;
 # or, for events, a SciPy sparse matrix. Most of these libraries are optional, so the type cannot name them.
 Table: TypeAlias = Any
+
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # how Spark, Arrow and polars spell a null in a folder's name
 
 
 def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame:
@@ -80,7 +70,7 @@ def several(table: Table) -> Sequence[Table]:
 def id_column(source: Source, name: str) -> pl.Series:
     ids = as_ids(source.frame[name])
     if source.untyped:
-        ids = integers_if_all(ids)
+        ids = written_ids(ids)
     if ids.dtype == pl.String and ids.estimated_size() > MAX_ID_BYTES:
         _check_length(ids, MAX_ID_BYTES)
     return ids
@@ -116,11 +106,11 @@ def _read_part(path: Path, root: Path, hints: Hints) -> Source:
         source = read_file(path, hints)
         source.name, source.frame = str(path), _checked(source.frame)
     if path != root:  # partitioned exports keep a column in folder names such as event=view
-        partitions = (
-            folder.partition("=") for folder in path.parent.parts if "=" in folder and folder not in root.parts
-        )
+        partitions = (part.split("=", 1) for part in path.parent.parts if "=" in part and part not in root.parts)
         source.frame = source.frame.with_columns(
-            pl.lit(unquote(value)).alias(name) for name, _, value in partitions if name not in source.frame.columns
+            pl.lit(None if value == _NO_PARTITION else unquote(value), pl.String).alias(name)
+            for name, value in partitions
+            if name not in source.frame.columns
         )
     return source
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from nvhcf.data.features import FeatureEncoder
+from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.errors import DataWarning, InputError
 
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nvhcf.data.features import FeatureEncoder, encoder, entries, terms
+from nvhcf.data.features import encoder, entries, terms
+from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.words import spaced_words
 from nvhcf.errors import InputError
 

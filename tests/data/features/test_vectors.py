@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nvhcf.data.features import FeatureEncoder, vectors
+from nvhcf.data.features import vectors
+from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.errors import InputError
 
 TITLES = pl.DataFrame({"title": ["red sofa", "red bicycle", "blue couch", None, "blue bike", "green kettle"]})
@@ -45,7 +46,7 @@ def test_an_embedding_stands_beside_the_words(monkeypatch):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"pip install .\.\[text\]"):
+    with pytest.raises(InputError, match=r"nvhcf\[text\]"):
         FeatureEncoder.fit(TITLES, text_model="any-model")
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, get_args
 import polars as pl
 from scipy.sparse import csr_array
 
+from nvhcf.data.columns import named
 from nvhcf.data.features.detection import Detector
 from nvhcf.data.features.entries import Entries, assemble, parts
 from nvhcf.data.features.reading import Reader
@@ -132,16 +133,15 @@ class FeatureEncoder:
 
 def _check_types(types: Mapping[str, FeatureType], columns: list[str]) -> dict[str, FeatureType]:
     """The overrides under the table's own spelling of each name."""
-    by_folded_name = {name.casefold(): name for name in columns}
     checked = {}
     for name, type in types.items():
         if type not in get_args(FeatureType):
             raise InputError(
                 f"{type!r} is no type for column {name!r}. Use one of: {', '.join(get_args(FeatureType))}."
             )
-        if name.casefold() not in by_folded_name:
+        if (column := named(columns, name)) is None:
             raise InputError(f"A type is set for {name!r}, which is not among the feature columns {columns}.")
-        checked[name if name in columns else by_folded_name[name.casefold()]] = type
+        checked[column] = type
     return checked
 
 

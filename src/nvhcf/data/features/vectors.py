@@ -89,7 +89,7 @@ def _load(text_model: str) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
-        raise InputError(f"text_model {text_model!r} needs an extra: in a clone, pip install '.[text]'.") from error
+        raise InputError(f"text_model {text_model!r} needs an extra. Run: pip install 'nvhcf[text]'") from error
     try:
         return SentenceTransformer(text_model, device="cpu", trust_remote_code=False)
     except (OSError, ValueError) as error:
