@@ -20,6 +20,10 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "polars", "scipy", "numba", "torch"}
 
 
+def test_help_cuts_no_description_short(nvhcf):
+    assert "..." not in nvhcf("--help").stdout.partition("Commands:")[2]
+
+
 @pytest.mark.parametrize("command", ["train", "inspect"])
 def test_every_data_setting_is_an_option(nvhcf, command):
     text = nvhcf(command, "--help").stdout

@@ -137,7 +137,7 @@ def test_a_mistaken_request_is_refused_before_the_model_is_read(refusal, argumen
 
 
 def test_a_misspelt_feature_lists_the_real_ones(refusal, shop_model):
-    assert "age, country, segment" in refusal("recommend", shop_model, "--feature", "segmnt=Music")
+    assert "'age', 'country', 'segment'" in refusal("recommend", shop_model, "--feature", "segmnt=Music")
 
 
 def test_an_input_is_not_overwritten(refusal, shop_model, tmp_path):

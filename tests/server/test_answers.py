@@ -9,15 +9,13 @@ from urllib.parse import quote
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 from nvhcf import evaluate
-from nvhcf.cli import app
 from nvhcf.errors import InputError
 from nvhcf.server import answers
 from nvhcf.server.batching import Batcher
 from nvhcf.server.bodies import Question
-from nvhcf.server.live import Served
+from nvhcf.server.served import Served
 
 
 def assert_same(listed, frame, key="item_id", column=None):
@@ -34,9 +32,9 @@ def evaluated(library, tables):
     return evaluate(events, others={"trained": trained}, model=False, since="2100-01-01", k=7).answers["trained"]
 
 
-def test_every_way_of_asking_agrees(client, library, model_file, tables):
+def test_every_way_of_asking_agrees(client, nvhcf, library, model_file, tables):
     batch = library.recommend(range(1, 40), 7).filter(user_id=10)
-    printed = CliRunner().invoke(app, ["recommend", str(model_file), "--user", "10", "-k", "7"]).stdout
+    printed = nvhcf("recommend", model_file, "--user", 10, "-k", 7).stdout
     shortcut, routed = client.ok("GET", "/recommend/10?k=7"), client.ok("GET", "/recommend/10?details=false&k=7")
     assert shortcut == routed == client.ok("POST", "/recommend", {"user_id": 10, "k": 7})
     assert shortcut["source"] == "history"
@@ -124,9 +122,9 @@ def test_lookups(client, tables):
     assert [row["item_id"] for row in client.ok("GET", "/items?id=NA&id=gone&id=2")["items"]] == ["NA", "2"]
     about = client.ok("GET", "/about")
     assert (about["users"]["count"], about["items"]["count"]) == (300, 120)
-    assert {"name": "genre", "type": "category", "values": sorted(set(tables.items["genre"]))} in about["items"][
-        "columns"
-    ]
+    assert (about["users"]["title"], about["items"]["title"]) == (None, "name")
+    genre = {"name": "genre", "type": "category", "values": sorted(set(tables.items["genre"]))}
+    assert genre in about["items"]["columns"]
 
 
 def test_a_batch_is_one_call_and_changes_no_answer(trained, monkeypatch):

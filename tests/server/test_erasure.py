@@ -44,6 +44,7 @@ def test_no_command_brings_back_a_user_whom_a_server_removed(serving, nvhcf, run
     assert (len(listed), 5 in listed, "5" in users_in(model_file)) == (299, False, True)
     run("remove", model_file)
     assert "5" not in users_in(model_file)
+    assert "holds nothing" in run("remove", model_file)
     run("update", model_file, log)
     assert "5" not in users_in(model_file)
     assert "Left out 1 user" in train(log, model_file)
@@ -67,7 +68,7 @@ def test_a_user_who_comes_back_has_only_their_new_life_in_later_models(client, r
 
 def test_a_removal_holds_without_a_server_until_it_is_lifted(run, train, model_file, log):
     run("remove", model_file, "--user", 5, "--user", 6)
-    assert "1 user and 0 items" in run("remove", model_file, "--user", 6, "--user", 7, "--allow-again")
+    assert "1 user again" in run("remove", model_file, "--user", 6, "--user", 7, "--allow-again")
     train(log, model_file)
     assert users_in(model_file) & {"5", "6"} == {"6"}
 
@@ -84,6 +85,6 @@ def test_a_refused_removal_changes_nothing(run, model_file, tables, tmp_path):
     before = model_file.read_bytes()
     tables.items.write_parquet(everything := tmp_path / "items.parquet")
     assert "at least one item" in run("remove", model_file, "--item-list", everything, status=2)
-    assert "Say what to remove" in run("remove", model_file, status=2)
+    assert "Say which" in run("remove", model_file, status=2)
     assert "absent.nvhcf" in run("remove", model_file, "--user", 5, "--also", tmp_path / "absent.nvhcf", status=2)
     assert (model_file.read_bytes(), journal_of(model_file).exists()) == (before, False)

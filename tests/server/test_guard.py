@@ -8,9 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from nvhcf.cli import app
 from nvhcf.errors import InputError
 from nvhcf.server.bodies import MAX_BODY_BYTES, MAX_HISTORY, MAX_K, MAX_ROWS
 from nvhcf.server.guard import Keys
@@ -34,15 +32,13 @@ def test_other_addresses_need_a_key(host):
     Keys("secret").check(host)
 
 
-def test_serve_refuses_before_it_loads_the_model():
-    def serve(*options, **keys):
-        result = CliRunner().invoke(app, ["serve", "absent.nvhcf", *options], env={"NVHCF_API_KEY": ""} | keys)
-        assert result.exit_code == 2
-        return result.stderr
-
-    assert "NVHCF_API_KEY" in serve("--port", "0", NVHCF_READ_KEY="reader")
+def test_serve_refuses_before_it_loads_the_model(run, monkeypatch):
+    monkeypatch.setenv("NVHCF_API_KEY", "")
+    monkeypatch.setenv("NVHCF_READ_KEY", "reader")
+    assert "NVHCF_API_KEY" in run("serve", "absent.nvhcf", "--port", 0, status=2)
+    monkeypatch.delenv("NVHCF_READ_KEY")
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "--port" in serve("--port", str(taken.getsockname()[1]))
+        assert "--port" in run("serve", "absent.nvhcf", "--port", taken.getsockname()[1], status=2)
 
 
 def test_keys(serving, model_file):
@@ -80,9 +76,11 @@ def test_keys(serving, model_file):
         {"Host": "rebound.example:8000", "Origin": "http://rebound.example:8000"},
         {"Host": "localhost.example"},
         {"Host": "[::1"},
+        {"X-Forwarded-For": "192.0.2.1"},
+        {"Forwarded": "for=192.0.2.1"},
     ],
 )
-def test_other_origins_neither_read_nor_write(client, headers):
+def test_other_origins_and_proxies_neither_read_nor_write(client, headers):
     assert client.get("/recommend/5", headers=headers).status_code == 403
     assert client.post("/events", json=EVENTS, headers=headers).status_code == 403
     assert client.count(900) == 0

@@ -3,6 +3,8 @@
 import random
 import shutil
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -162,6 +164,27 @@ def test_entries_that_a_new_model_cannot_read_are_kept_for_one_that_can(client, 
     assert (client.count(900), len(client.ok("GET", "/items?id=a&id=b")["items"])) == (1, 1)
     client.swap(lambda: shutil.copy(trained, model_file))
     assert (client.count(900), len(client.ok("GET", "/items?id=a&id=b")["items"])) == (2, 2)
+
+
+def test_after_the_rehearsal_no_request_compiles_a_loop(model_file):
+    script = """if True:
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        from pathlib import Path
+        from numba.core.event import install_recorder
+        from nvhcf.server import answers, bodies, live, served
+        served.rehearse(path := Path(sys.argv[1]))
+        server = live.Live(served.Served.load(path, 1), path.with_name("journal"), ThreadPoolExecutor(1))
+        with install_recorder("numba:compiler_lock") as recorder:  # taken to compile, and to read the cache
+            server.add_events([[bodies.Event(user_id=user, item_id=9) for user in (5, 900)]])
+            server.put("item", [("new", {"genre": "Art"})])
+            answers.recommend(server.served, [bodies.Question(user_id=5, max_per={"brand": 1})])
+            answers.audience(server.served, "new", 5)
+            server.remove("user", ["7"])
+        print(len(recorder.buffer))
+    """
+    result = subprocess.run([sys.executable, "-c", script, model_file], capture_output=True, text=True)
+    assert result.stdout == "0\n", result.stderr
 
 
 def test_one_journal_has_one_server(client, serving, model_file):

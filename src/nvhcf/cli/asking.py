@@ -50,10 +50,15 @@ def told(
     model: "NVHCF", users: list[str], liked: Values, history: File, features: dict[str, str], profiles: File
 ) -> dict[str, Any]:
     """The library's `history` and `user_features`. --liked and --feature are about the one user in `users`."""
-    return {
-        "history": {"user_id": users * len(liked), "item_id": liked} if liked else history,
-        "user_features": {"user_id": users} | _profile(features, model.user_table.columns) if features else profiles,
-    }
+    from nvhcf.data.columns import under_own_names
+
+    arguments: dict[str, Any] = {"history": history, "user_features": profiles}
+    if liked:
+        arguments["history"] = {"user_id": users * len(liked), "item_id": liked}
+    if features:
+        profile = under_own_names(features, sorted(model.user_table.columns[1:]), "user")
+        arguments["user_features"] = [{"user_id": users[0], **profile}]
+    return arguments
 
 
 def load(
@@ -108,12 +113,3 @@ def with_names(frame: "pl.DataFrame", model: "NVHCF", title: str = "name") -> "p
     ids = frame.to_series(1).cast(pl.String)
     names = ids.replace_strict(items["item_id"].cast(pl.String), items[name], default=None)
     return frame.insert_column(2, names.alias(title))
-
-
-def _profile(features: dict[str, str], columns: list[str]) -> dict[str, Any]:
-    from nvhcf.data.columns import named
-
-    known = sorted(set(columns) - {"user_id"})
-    if unknown := [name for name in features if not named(known, name)]:
-        raise InputError(f"The model has no user feature {unknown[0]!r}. It has {', '.join(known) or 'none'}.")
-    return {named(known, name) or name: [value] for name, value in features.items()}

@@ -50,7 +50,7 @@ def evaluate(
     epochs: Epochs = None,
     threads: Threads = None,
 ) -> None:
-    """Compare the model with simple rivals on events held out of your log."""
+    """Compare the model with simple rivals on held-out events."""
     check_outputs({"--report": report, "--json": json}, [*data.paths(), *(lists or [])])
     if save_split:
         prepare_table_folder(save_split, "test")

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from nvhcf import NVHCF
     from nvhcf.data.columns import Side
 
-ROLES = ("interactions", "users", "items")
+TABLES = ("interactions", "users", "items")
 
 
 def tables_in(folder: Path) -> dict[str, Path]:
     """The tables of a folder that is laid out by role, such as interactions.csv and items.parquet. Otherwise none."""
     entries = sorted(path for path in folder.iterdir() if ".nvhcf" not in path.suffixes) if folder.is_dir() else []
-    tables = {_role(path): path for path in entries if _role(path) in ROLES}
+    tables = {_role(path): path for path in entries if _role(path) in TABLES}
     if "interactions" not in tables:
         return {}
     for role in tables:
@@ -41,15 +41,15 @@ def _role(path: Path) -> str:
 def prepare_table_folder(folder: Path, *more_roles: str) -> None:
     """Make sure, before any long work, that `write_tables` can write there and would replace nothing."""
     folder.mkdir(parents=True, exist_ok=True)
-    if taken := sorted(path.name for path in folder.iterdir() if _role(path) in ROLES + more_roles):
+    if taken := sorted(path.name for path in folder.iterdir() if _role(path) in TABLES + more_roles):
         raise InputError(f"{folder} already has {', '.join(taken)}. Choose another folder, or delete those first.")
-    check_output(folder / ROLES[0])
+    check_output(folder / TABLES[0])
 
 
 def write_tables(tables: Iterable["pl.DataFrame | None"], folder: Path, suffix: str) -> None:
     from nvhcf.data.output import write_parts
 
-    for role, table in zip(ROLES, tables, strict=True):
+    for role, table in zip(TABLES, tables, strict=True):
         if table is not None:
             write_parts([table], folder / f"{role}{suffix}")
 

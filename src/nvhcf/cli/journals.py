@@ -30,10 +30,10 @@ def open_journal(path: Path) -> "Journal":
     return Journal(path)
 
 
-def leave_out_removed(model: "NVHCF", path: Path) -> None:
-    """A log or a model file may still have users and items that the journal at `path` has removed."""
+def leave_out_removed(model: "NVHCF", path: Path) -> bool:
+    """A log or a model file may still have users and items that the journal at `path` has removed. Says if so."""
     if not path.is_file():
-        return
+        return False
     from nvhcf.data.layout import count
     from nvhcf.server.replay import keep_to_removals
 
@@ -41,3 +41,4 @@ def leave_out_removed(model: "NVHCF", path: Path) -> None:
         users, items = keep_to_removals(model, journal)
     if users or items:
         note(f"Left out {count(users, 'user')} and {count(items, 'item')}, which {path} has as removed.")
+    return bool(users or items)

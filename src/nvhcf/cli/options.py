@@ -1,5 +1,7 @@
 """Options that commands share. Each field of `DataSettings` becomes an option, so that the two cannot drift apart."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
@@ -17,7 +19,17 @@ if TYPE_CHECKING:
     from nvhcf.data.dataset import Dataset
     from nvhcf.settings import Settings
 
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="How many cores to use.", show_default="all")]
+
+def _limit_polars(threads: int | None) -> int | None:
+    """Its pool of threads is sized once, when it is imported, and only from the environment."""
+    if threads and "polars" not in sys.modules:
+        os.environ["POLARS_MAX_THREADS"] = str(threads)
+    return threads
+
+
+Threads = Annotated[
+    int | None, Option(min=1, metavar="N", help="How many cores to use.", show_default="all", callback=_limit_polars)
+]
 Values = list[str] | None
 File = Path | None
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `nvhcf train`.")]

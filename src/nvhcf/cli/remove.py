@@ -1,6 +1,5 @@
 """`nvhcf remove`"""
 
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,16 +37,23 @@ def remove(
     at_most_one(user=user, user_list=user_list)
     at_most_one(item=item, item_list=item_list)
     at_most_one(also=also, allow_again=allow_again)
-    ids: dict[Side, list[str]] = {"user": _keys("user", user, user_list), "item": _keys("item", item, item_list)}
-    journal = journal_of(model_file, journal)
-    if allow_again and not any(ids.values()):
-        raise InputError("Say whom to allow again: --user, --user-list, --item or --item-list.")
-    if not (any(ids.values()) or journal.is_file()):
-        raise InputError("Say what to remove: --user, --user-list, --item or --item-list.")
+    given: dict[Side, list[str]] = {"user": _keys("user", user, user_list), "item": _keys("item", item, item_list)}
+    ids, journal = {side: keys for side, keys in given.items() if keys}, journal_of(model_file, journal)
+    if not ids and (allow_again or not journal.is_file()):
+        raise InputError("Say which: --user ID, --user-list FILE, --item ID or --item-list FILE.")
     if allow_again:
         _allow_again(ids, journal)
+        return
+    for path in (model_file, *(also or [])):
+        if not path.is_file():
+            raise InputError(f"There is no model file {path}. Check the path.")
+        check_output(path, option="model file")
+    if ids:
+        _remove(ids, journal, model_file)
     else:
-        _remove(ids, journal, model_file, also or [])
+        _clean(model_file, journal)
+    for path in also or []:
+        _clean(path, journal)
 
 
 def _keys(side: "Side", typed: Values, file: File) -> list[str]:
@@ -56,29 +62,32 @@ def _keys(side: "Side", typed: Values, file: File) -> list[str]:
     return [id_key(id_) for id_ in (read_ids(file, side) if file else typed or [])]
 
 
-def _remove(ids: dict["Side", list[str]], journal: Path, model_file: Path, also: list[Path]) -> None:
+def _remove(ids: dict["Side", list[str]], journal: Path, model_file: Path) -> None:
     from nvhcf import NVHCF
     from nvhcf.server.journal import Journal
 
-    for path in (model_file, *also):
-        if not path.is_file():
-            raise InputError(f"There is no model file {path}. Check the path.")
-        check_output(path, option="model file")
     # Before the journal, which must never hold a removal that the model refuses.
-    first = NVHCF.load(model_file).remove(ids["user"], ids["item"])
+    model = NVHCF.load(model_file).remove(ids.get("user"), ids.get("item"))
     with Journal(journal) as opened:
-        for side, own in ids.items():
-            opened.remove(side, own)
-    others = ((path, NVHCF.load(path)) for path in also)
-    for path, model in chain([(model_file, first)], others):
-        leave_out_removed(model, journal)
-        save_model(model, path)
+        for side, keys in ids.items():
+            opened.remove(side, keys)
+    leave_out_removed(model, journal)
+    save_model(model, model_file)  # even if it is unchanged: a new file is what tells a running server
     note(f"Keep {journal}: it keeps them out of later models.")
+
+
+def _clean(model_file: Path, journal: Path) -> None:
+    from nvhcf import NVHCF
+
+    if leave_out_removed(model := NVHCF.load(model_file), journal):
+        save_model(model, model_file)
+    else:
+        note(f"{model_file} holds nothing that was removed.")
 
 
 def _allow_again(ids: dict["Side", list[str]], journal: Path) -> None:
     from nvhcf.data.layout import count
 
     with open_journal(journal) as opened:
-        lifted = [count(opened.allow_again(side, own), side) for side, own in ids.items()]
+        lifted = [count(opened.allow_again(side, keys), side) for side, keys in ids.items()]
     note(f"Later models may have {' and '.join(lifted)} again.")

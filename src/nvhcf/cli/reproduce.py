@@ -34,7 +34,7 @@ def reproduce(
     ] = None,
     threads: Threads = None,
 ) -> None:
-    """Run the paper's experiments, or what is left of them, and report on its claims."""
+    """Run the paper's experiments, and report on its claims. Run it again to go on."""
     from nvhcf.reproduction.corpus import TITLES, load_corpus
     from nvhcf.reproduction.plan import chosen, plan
     from nvhcf.reproduction.report import REPORT, report

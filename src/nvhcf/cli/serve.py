@@ -31,6 +31,7 @@ def serve(
 
     from nvhcf.server.app import create_app
     from nvhcf.server.guard import Keys
+    from nvhcf.server.served import rehearse
     from nvhcf.server.service import Service
 
     keys = Keys(os.environ.get("NVHCF_API_KEY") or None, os.environ.get("NVHCF_READ_KEY") or None)
@@ -46,6 +47,7 @@ def serve(
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("nvhcf").setLevel(logging.INFO)
         warnings.simplefilter("ignore", DataWarning)  # they are about one request, and would put its ids in the log
+        rehearse(model_file)
         app = create_app(Service(model_file, journal_of(model_file, journal), threads, index), keys)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         note(f"Serving {model_file} at {address} with the API at {address}/docs")

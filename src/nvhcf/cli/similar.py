@@ -24,7 +24,7 @@ def similar(
     out: asking.Out = None,
     threads: Threads = None,
 ) -> None:
-    """List the items like an item, the users like a user, or the audience for an item."""
+    """List similar items, similar users, or an item's audience."""
     at_most_one(item=item, item_list=item_list, all=everything, user=user)
     at_most_one(user=user, audience=audience)
     if not (item or item_list or everything or user):

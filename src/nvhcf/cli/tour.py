@@ -3,14 +3,12 @@
 import time
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from nvhcf import NVHCF
 from nvhcf.cli.console import show, show_table
 from nvhcf.data.shop import Shop
-from nvhcf.metrics.ranking import ndcg
+from nvhcf.evaluation.lists import score_lists
 
 SHOWN = 5
 K = 10
@@ -41,7 +39,7 @@ def tour(shop: Shop, seed: int, threads: int | None) -> None:
     model.update(item_features=split.new_items)
     _show_new_product(model, split)
     show(f"\nNDCG@{K} on the purchases that were kept out, against a list of bestsellers:")
-    show_table(measure(model, shop, split))
+    show_table(measure(model, split))
     show("New products have no sales, so for them the bestseller order is arbitrary.")
 
 
@@ -53,7 +51,7 @@ def hold_out(shop: Shop) -> Split:
     return Split(known, shop.users.filter(new_user), shop.items.filter(new_item), future)
 
 
-def measure(model: NVHCF, shop: Shop, split: Split) -> pl.DataFrame:
+def measure(model: NVHCF, split: Split) -> pl.DataFrame:
     """Both recommenders choose from the same products, and leave out what a customer has already bought."""
     past = split.past
     sales = past.events.group_by("item_id").agg(buyers=pl.col("user_id").n_unique())
@@ -77,18 +75,9 @@ def measure(model: NVHCF, shop: Shop, split: Split) -> pl.DataFrame:
             .with_columns(rank=pl.int_range(1, pl.len() + 1).over("user_id"))
             .filter(pl.col("rank") <= K)
         )
-        score, baseline = (_mean_ndcg(lists, truth, shop) for lists in (ours, bestsellers))
+        score, baseline = (score_lists(lists, truth, K)["ndcg"].to_numpy().mean() for lists in (ours, bestsellers))
         rows.append((group, len(users), score, baseline, f"{score / baseline:.1f}x"))
     return pl.DataFrame(rows, schema=["for", "customers", "nvhcf", "bestsellers", "lift"], orient="row")
-
-
-def _mean_ndcg(lists: pl.DataFrame, truth: pl.DataFrame, shop: Shop) -> float:
-    """Over the users in `truth`. The shop's ids count from 1, so they serve as indices."""
-    users, row = np.unique(truth["user_id"], return_inverse=True)
-    bought = csr_array((np.ones(len(truth)), (row, truth["item_id"])), shape=(len(users), len(shop.items) + 1))
-    slots = np.full((len(users), K), -1)
-    slots[np.searchsorted(users, lists["user_id"]), lists["rank"].to_numpy() - 1] = lists["item_id"]
-    return float(ndcg(slots, bought).mean())
 
 
 def _show_regular(model: NVHCF, past: Shop) -> None:

@@ -56,4 +56,7 @@ def tune(
     )
     write_text(out, best.to_toml())
     show(f"Best of {best.trials}: validation NDCG@{k} {best.ndcg:.4f}, against {best.untuned_ndcg:.4f} untuned.")
-    note(f"Wrote {out}. The best of many looks better than it is, so test it with: nvhcf evaluate --config {out}")
+    if best.trials == 1:
+        note(f"Wrote {out}, which is untuned: only the first trial ran. Run it again with more --minutes or --trials.")
+    else:
+        note(f"Wrote {out}. The best of many looks better than it is, so check it by evaluate with --config {out}.")

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from nvhcf.data.settings import option
 from nvhcf.errors import InputError
@@ -47,6 +47,14 @@ def named(columns: Iterable[str], name: str) -> str | None:
     """The column called `name`, however it is spelt."""
     alike = [column for column in columns if name_key(column) == name_key(name)]
     return name if name in alike else next(iter(alike), None)
+
+
+def under_own_names(values: Mapping[str, Any], columns: Sequence[str], side: Side) -> dict[str, Any]:
+    """Typed feature values under a model's names for them. A value for no column would be lost, so it is refused."""
+    names = {name: name if name in columns else named(columns, name) for name in values}
+    if unknown := [name for name, own in names.items() if own is None]:
+        raise InputError(f"The model has no {side} column {listed(unknown)}. It has {listed(columns, 30)}.")
+    return {str(names[name]): value for name, value in values.items()}
 
 
 @lru_cache(maxsize=256)

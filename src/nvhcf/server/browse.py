@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nvhcf.data.columns import Side
+from nvhcf.data.columns import Side, title_column
 from nvhcf.server.bodies import About, Column, Search, Table
 from nvhcf.server.journal import Features
 from nvhcf.server.served import Served
@@ -48,7 +48,7 @@ def _table(served: Served, side: Side) -> Table:
         Column(name=name, type=reader.type, values=_commonest(table[name]) if reader.type == "category" else [])
         for name, reader in members.encoder.readers.items()
     ]
-    return Table(count=len(members.ids), columns=columns)
+    return Table(count=len(members.ids), title=title_column(members.encoder.readers), columns=columns)
 
 
 def _commonest(column: pl.Series) -> list[str]:

@@ -85,6 +85,8 @@ def _check_local(path: str, headers: Headers) -> None:
         name = ""
     if not is_loopback(name):  # a foreign name can be made to resolve to this machine
         raise HTTPException(403, "The Host header must be localhost or a loopback address, or set NVHCF_API_KEY.")
+    if "forwarded" in headers or "x-forwarded-for" in headers:  # a proxy lends its address to whoever reaches it
+        raise HTTPException(403, "This request came through a proxy. Set NVHCF_API_KEY to serve behind one.")
     is_link = path in OPEN and headers.get("sec-fetch-dest") == "document"
     is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
     if is_foreign or headers.get("origin", f"http://{host}") != f"http://{host}":

@@ -12,7 +12,6 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from nvhcf.data.columns import Side
-from nvhcf.data.layout import count
 from nvhcf.data.output import printable
 from nvhcf.data.rules import LIKED_FROM, LOWEST_RATING
 from nvhcf.data.schema import Schema
@@ -62,8 +61,7 @@ class Live:
             self._journal.renumber(pending.with_columns(occurrence).filter(occurrence != pending["occurrence"]))
             replay.add_events(model, pending)
         self.served, self.unreadable = served, unreadable
-        added, held = count(len(pending), "event"), len(backlog.held)
-        log.info(f"Loaded model {served.version}, with {added} from the journal. It already held {held:,} more.")
+        log.info(f"Loaded model {served.version}. Journal events: {len(pending):,} new, {len(backlog.held):,} known.")
         if unreadable:
             log.warning(printable(f"It cannot read {unreadable:,} entries of {self._journal.path}. They stay there."))
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from nvhcf.data.columns import Side, listed, named
-from nvhcf.errors import InputError
+from nvhcf.data.columns import Side, under_own_names
 from nvhcf.model.recommender import NVHCF
 from nvhcf.model.state import State
 from nvhcf.server.journal import Features
@@ -40,9 +39,14 @@ class Served:
         return [id_ for id_, row in zip(ids, self.state.members(side).ids.lookup(ids), strict=True) if row >= 0]
 
     def spelt(self, side: Side, features: Features) -> Features:
-        """The features under the model's names for them. A value for no column would be lost, so it is refused."""
-        columns = [column.name for column in self.state.members(side).encoder.report]
-        names = {name: name if name in columns else named(columns, name) for name in features}
-        if unknown := [name for name, own in names.items() if own is None]:
-            raise InputError(f"The model has no {side} column {listed(unknown)}. It has {listed(columns)}.")
-        return {str(names[name]): value for name, value in features.items()}
+        return under_own_names(features, [column.name for column in self.state.members(side).encoder.report], side)
+
+
+def rehearse(path: Path) -> None:
+    """Make the rarer calls and the writes on a spare copy, so that no request has to wait for a loop to compile."""
+    model = NVHCF.load(path, threads=1, mapped=False)
+    user, item = model.user_ids.head(1), model.item_ids.head(1)
+    model.recommend(user, diversity=0.5)
+    model.recommend_users(item)
+    model.update({"user_id": model.user_ids.tail(1), "item_id": item})
+    model.remove(user)

@@ -16,10 +16,9 @@ export const asText = (value) => (Array.isArray(value) ? value.join(", ") : Stri
 
 /** How to call and describe the rows of a table, going by its columns. */
 export class Naming {
-  constructor(columns, key) {
+  constructor({ columns, title }, key) {
     this.key = key;
-    const named = columns.find(({ name }) => /^(item|product|display)?[\W_]?(name|title)$/i.test(name));
-    this.title = (named ?? columns.find(({ type }) => type === "text"))?.name;
+    this.title = title ?? columns.find(({ type }) => type === "text")?.name;
     this.columns = columns.filter(({ type }) => type !== "vector");
     this.others = this.columns.filter(({ name }) => name !== this.title);
     this.categories = this.others.filter(({ values }) => values.length);
