@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 from nvhcf import NVHCF
-from nvhcf.data.tables import read_table
 
 
 def items_of(client, user):
@@ -35,7 +34,7 @@ def test_a_nightly_cycle_counts_every_event_once(serving, run, train, tables, tm
                 {"user_id": user, "item_id": "new"},
                 {"user_id": user, "item_id": "2", "event": "return"},
             )
-            run("export", model, "--log", original, "--out", night, *["--csv"] * (night.name == "monday"))
+            run("export", model, "--log", original, "--out", night)
             tell(repeat)  # too late for the export, and just like events that are in it
             assert f"Dropped {4 * (night.name == 'tuesday')} events" in run("compact", model)
             previous = shutil.copy(model, tmp_path / "previous.nvhcf")
@@ -62,7 +61,7 @@ def test_new_events_are_more_parts_of_a_log_without_times(serving, run, train, t
     with serving(model) as client:
         client.tell(*[{"user_id": user, "item_id": item}] * 2)
         expected = items_of(client, user)
-        run("export", model, "--out", log / "second", "--csv")
+        run("export", model, "--out", log / "second")
         client.swap(lambda: train(log, model))
         assert items_of(client, user) == Counter(NVHCF.load(model).events([user])["item_id"]) == expected
 
@@ -103,12 +102,12 @@ def test_feature_tables_are_whole_and_without_the_removed(client, run, train, mo
     client.ok("PUT", "/items", {"items": [{"item_id": "=new()", "genre": "Art"}, {"item_id": 1, "price": 2.5}]})
     client.ok("DELETE", "/users/5")
     client.ok("DELETE", "/items/3")
-    run("export", model_file, "--log", log, "--out", out := tmp_path / "next", "--csv")
-    events, users, items = (read_table(out / f"{name}.csv") for name in ("interactions", "users", "items"))
+    run("export", model_file, "--log", log, "--out", out := tmp_path / "next")
+    events, users, items = (pl.read_parquet(out / f"{name}.parquet") for name in ("interactions", "users", "items"))
     assert len(events) == len(tables.events.filter(pl.col("user_id") != 5, pl.col("item_id") != "3"))
-    assert set(users["user_id"].cast(pl.Int64)) == set(tables.users["user_id"]) - {5}
+    assert set(users["user_id"]) == set(tables.users["user_id"]) - {5}
     assert set(items["item_id"]) == set(tables.items["item_id"]) - {"3"} | {"=new()"}
-    assert items.filter(item_id="1").select("price", "genre").row(0) == ("2.5", tables.items["genre"][0])
+    assert items.filter(item_id="1").select("price", "genre").row(0) == (2.5, tables.items["genre"][0])
 
     assert "0 feature rows" in run("compact", model_file)
     client.ok("PUT", "/items", {"items": [{"item_id": 1, "price": 3.5}]})
@@ -116,6 +115,21 @@ def test_feature_tables_are_whole_and_without_the_removed(client, run, train, mo
     assert "1 feature row " in run("compact", model_file)
     client.swap(model_file.touch)
     assert [row["price"] for row in client.ok("GET", "/items?id=1&id==new()")["items"]] == [3.5, None]
+
+
+def test_an_export_trains_to_the_same_model_under_the_logs_own_settings(serving, run, tmp_path):
+    events = [f"K{user};0{(user * 7 + n) % 20};0{n + 1}.03.2024" for user in range(30) for n in range(5)]
+    items = [f"0{item};{'ЖМ'[item % 2]};{item},125" for item in range(20)]
+    (log := tmp_path / "log.csv").write_text("\n".join(events), "cp1251")
+    (catalogue := tmp_path / "catalogue.csv").write_text("\n".join(["Nr;size;price", *items]), "cp1251")
+    options = "--event-header user,item,date --item-key Nr --encoding cp1251 --day-first --decimal-comma --epochs 1"
+    run("train", log, "--items", catalogue, *options.split(), "--out", first := tmp_path / "first.nvhcf")
+    with serving(first):
+        run("export", first, "--log", log, "--out", tmp_path / "next")
+    run("train", tmp_path / "next", *options.split(), "--out", second := tmp_path / "second.nvhcf")
+    before, after = NVHCF.load(first), NVHCF.load(second)
+    assert before.item_table.equals(after.item_table)
+    assert before.events().equals(after.events())
 
 
 def test_compaction_before_a_time_keeps_removals_and_recent_receipts(client, run, model_file):

@@ -17,7 +17,6 @@ def export(
     log: Annotated[
         Path | None, Option(metavar="PATH", help="The log that MODEL was trained on, to write out with the new events.")
     ] = None,
-    csv: Annotated[bool, Option("--csv", help="Write CSV in place of Parquet.")] = False,
     journal: JournalFile = None,
 ) -> None:
     """Export a server's journal for the next training."""
@@ -31,6 +30,6 @@ def export(
     from nvhcf.server.export import export
 
     tables = export(NVHCF.load(model_file), contents, logged)
-    write_tables(tables, out, ".csv" if csv else ".parquet")
+    write_tables(tables, out, ".parquet")  # a text file would be misread under the log's encoding or decimal_comma
     which = f"those of {log}, and the journal's that it lacks" if log else f"only those that {model_file} lacks"
     note(f"Wrote {count(len(tables[0]), 'event')} to {out}: {which}.")
