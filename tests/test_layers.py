@@ -6,7 +6,7 @@ from pathlib import Path
 import nvhcf
 
 LAYERS = [
-    *("errors", "arrays", "compiled", "workers", "data", "settings", "metrics"),
+    *("errors", "arrays", "compiled", "workers", "team", "data", "settings", "metrics"),
     *("networks", "ranking", "inference", "training", "model", "baselines", "evaluation"),
     *("reproduction", "server", "cli", "__main__"),
 ]

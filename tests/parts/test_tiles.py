@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from nvhcf import Settings
 from nvhcf.inference.evidence import AtFit, Evidence, Likes
+from nvhcf.team import ALONE
 from nvhcf.training.pairs import PairTrainer
 
 
@@ -17,7 +18,7 @@ def test_an_epochs_tiles_add_up_to_the_whole_bound(monkeypatch):
     dense[1, 1:] = 1
     likes = Likes(csr_array(dense), np.full(int(dense.sum()), np.nan))
     features = (csr_array(np.ones((count, 1), np.float32)) for count in dense.shape)
-    evidence = Evidence(likes, *features, AtFit.of(likes, likes.matrix.indices))
+    evidence = Evidence(likes, *features, AtFit.of(likes, likes.matrix.indices, ALONE))
     trainer = PairTrainer(Settings(architecture="paper", dim=4), evidence, None)
     cells, liked, negatives = np.zeros((3, *dense.shape))
     user_kl, item_kl = map(np.zeros, dense.shape)

@@ -10,7 +10,7 @@ from nvhcf.networks.sparse import Sparse
 from nvhcf.training.algebra import leading_directions, ridge
 from nvhcf.training.gating import Lists, fit_gates
 from nvhcf.training.holdout import hold_out
-from nvhcf.training.loop import Schedule, train
+from nvhcf.training.loop import Run, Schedule, train
 from nvhcf.training.trials import Trial
 from nvhcf.workers import Workers
 
@@ -88,8 +88,7 @@ def run(scout, epochs=None):
         scout,
         Schedule((2, 2), 3, 40, tolerance=0.1, patience=2, cooling=0.5),
         epochs,
-        Workers(2),
-        lambda *_: None,
+        Run(Workers(2), lambda *_: None),
     )
     return kept.rates
 

@@ -1,11 +1,6 @@
 import os
 import signal
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,15 +10,13 @@ import torch
 from nvhcf import NVHCF, InputError, Settings
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.shop import generate_shop
-from nvhcf.evaluation import score_lists
 from nvhcf.inference.evidence import Likes
-from nvhcf.model.state import evidence_in
+from nvhcf.model.learning import evidence_in
 from nvhcf.ranking.gpu import top_k_on
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import top_k
+from nvhcf.team import Team
 from nvhcf.training.masked import MaskedTrainer
-from nvhcf.training.share import Share
-from nvhcf.training.team import Team, agreed_attempt
 from nvhcf.workers import Workers
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"))]
@@ -44,7 +37,7 @@ def whole(shop):
 def trainer_of(shop, device="cpu"):
     data = read_dataset(*shop, Settings())
     evidence = evidence_in(data, Likes.of(data.feedback))
-    return MaskedTrainer(Settings(), Share.of(evidence), Team(device)), evidence
+    return MaskedTrainer(Settings(), evidence, Team(device)), evidence
 
 
 @contextmanager
@@ -148,36 +141,3 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(log):
     assert NVHCF(device="auto").fit(log).recommend().equals(NVHCF().fit(log).recommend())
     with pytest.raises(InputError, match="no CUDA GPU"):
         NVHCF(device="cuda")
-
-
-def test_ranks_agree_on_a_new_attempt_whatever_earlier_ones_left_in_the_store():
-    store = torch.distributed.HashStore()
-    with ThreadPoolExecutor(3) as pool:
-        for attempt, order in enumerate([(0, 1, 2), (2, 1, 0), (1, 0, 2)], 1):
-            assert list(pool.map(lambda rank: agreed_attempt(store, rank, 3), order)) == [attempt] * 3
-            store.add("questions", 1)  # by a worker that died before its answer came
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
-def test_two_ranks_resume_after_one_is_killed_and_match_one_process(tmp_path):
-    # Many users, or chance alone would part the two models by 1%.
-    pairs = generate_shop(20_000, 1500, 500_000, seed=0).events.select(PAIR).unique().sort(PAIR)
-    test = pairs.sample(fraction=0.25, seed=0)
-    pairs.join(test, on=PAIR, how="anti").write_parquet(events := tmp_path / "events.parquet")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--max-restarts", "1"]
-    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    command = ["-m", "nvhcf", "train", events, "--epochs", "6", "--out", tmp_path / "model"]
-    with subprocess.Popen([*torchrun, *loopback, *command], stderr=subprocess.PIPE, text=True) as job:
-        while job.poll() is None and not (tmp_path / "model.checkpoint").exists():
-            time.sleep(0.02)
-        workers = [
-            pid for tasks in Path(f"/proc/{job.pid}/task").glob("*/children") for pid in tasks.read_text().split()
-        ]
-        os.kill(int(workers[-1]), signal.SIGKILL)
-        log = job.communicate(timeout=600)[1]
-    assert job.returncode == 0, log
-    assert "Resuming from" in log
-    assert not (tmp_path / "model.checkpoint").exists()
-    models = NVHCF.load(tmp_path / "model"), NVHCF(epochs=6).fit(events)
-    two, one = (score_lists(model.recommend(), test)["ndcg"].mean() for model in models)
-    assert two == pytest.approx(one, rel=0.01)

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 
 from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Neural, dropped
+from nvhcf.baselines.learning import Descent, Neural, batches, dropped
 from nvhcf.baselines.scores import Scorer, dot
 from nvhcf.baselines.squares import refit
 from nvhcf.baselines.vaecf import VAE
-from nvhcf.training.loop import batches
 
 _HIDDEN = 200
 _REBUILT = 1000  # features: the encoder reads all, and the decoder rebuilds the commonest

@@ -61,6 +61,12 @@ class Descent:
         descend(self._optimiser, loss, next(self._rates))
 
 
+def batches(rows: Ints, count: int, random: np.random.Generator) -> Iterator[Ints]:
+    """Epoch after epoch, each shuffled and cut into `count` batches."""
+    while True:
+        yield from np.array_split(random.permutation(rows), count)
+
+
 def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) -> tuple[int, _Batches]:
     """How many batches there are, and each one's part of `epochs_of_pairs`."""
     likes = data.users.likes.nnz

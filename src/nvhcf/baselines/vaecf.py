@@ -8,14 +8,13 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, dropped
+from nvhcf.baselines.learning import Descent, Linear, Neural, batches, dropped
 from nvhcf.baselines.products import multinomial
 from nvhcf.baselines.scores import Scorer, by_row
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.layers import normal, sparse_product
 from nvhcf.networks.precision import fast_products
 from nvhcf.ranking.rows import unit_rows
-from nvhcf.training.loop import batches
 
 _USERS_A_BATCH = 500
 _FEWEST_BATCHES = 4

@@ -1,7 +1,7 @@
 """What is known of users and items, as sparse matrices."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +10,9 @@ from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
 from nvhcf.compiled import kernel
 from nvhcf.data.feedback import Feedback
 from nvhcf.ranking.rows import Rows, TwoWay, grown, kept, with_values
+
+if TYPE_CHECKING:
+    from nvhcf.team import Team
 
 LATELY = 0.1  # the newest share of all likes, from which trends are read
 _DEGREE_DAMPING = -0.5
@@ -72,16 +75,21 @@ class AtFit:
     timed: Flags
 
     @classmethod
-    def of(cls, likes: Likes, seen_items: Ints) -> Self:
+    def of(cls, likes: Likes, seen_items: Ints, team: "Team") -> Self:
+        """`users` are this rank's. All else is of the whole team."""
         matrix, n_items = likes.matrix, likes.matrix.shape[1]
-        of_user, of_item = np.diff(matrix.indptr).astype(np.float64), np.bincount(matrix.indices, minlength=n_items)
+
+        def counted(items: Ints) -> Array:
+            return team.total(np.bincount(items, minlength=n_items))
+
+        of_user, of_item = np.diff(matrix.indptr).astype(np.float64), counted(matrix.indices)
         return cls(
             of_user > 0,
-            np.bincount(seen_items, minlength=n_items) > 0,
+            counted(seen_items) > 0,
             of_item.astype(np.float32),
-            np.bincount(matrix.indices[likes.lately()], minlength=n_items).astype(np.float32),
-            np.array([of_user @ of_user, of_item @ of_item], np.float32) / np.float32(matrix.nnz),
-            np.array([likes.timed]),
+            counted(matrix.indices[likes.lately()]).astype(np.float32),
+            np.array([team.total(of_user @ of_user), of_item @ of_item], np.float32) / np.float32(of_item.sum()),
+            team.total([int(likes.timed)]) > 0,
         )
 
 
@@ -93,7 +101,7 @@ class Evidence:
         self.user_features, self.item_features = TwoWay.of(user_features), TwoWay.of(item_features)
         # Sharing a rare item says more about two users than sharing a bestseller, and likewise for two items.
         self.user_weight = self._damping(0, self.likes.rows.lengths())
-        self.item_weight = self._damping(1, np.bincount(likes.matrix.indices, minlength=self.n_items))
+        self.item_weight = self._damping(1, at_fit.likes)
 
     @classmethod
     def restored(cls, stored: Arrays) -> Self:
@@ -164,7 +172,7 @@ class Evidence:
         self.user_weight = self._damping(0, self.likes.rows.lengths())
         self.item_weight = self._damping(1, self.likes.columns.lengths())
 
-    def _damping(self, side: int, degrees: Ints) -> Floats:
+    def _damping(self, side: int, degrees: Array) -> Floats:
         relative: Floats = np.maximum(degrees, 1).astype(np.float32) / self.at_fit.typical_degrees[side]
         return relative ** np.float32(_DEGREE_DAMPING)
 

@@ -31,8 +31,8 @@ NEXT_LIKES = 10  # `score_std` tells how far so many more likes move a score
 MOVEMENT_BOUNDS = np.array([(0.3, 2), (-5, 5), (-3, -0.1), (-3, -0.1), (-3, -0.1), (0, 0.4), (0, 0.4)]).T
 _LEVELS = len(LEVELS) + 1  # the last columns of a vector: the levels, and an item's own
 _LINKS = (*GRAPHS, "peers")
-_OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
-_OF_ITEMS = ("anchor", "spectral", "offset", "item_vector", "item_scale", "lift", "young_until")
+TABLES_OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
+_TABLES_OF_ITEMS = ("anchor", "spectral", "offset", "item_vector", "item_scale", "lift", "young_until")
 _TASTE_WEIGHT = 0.5  # a typical gate, as the scale of a user's vector has to shrink with evidence and gates need not
 USERS_A_BLOCK = 65_536
 
@@ -182,7 +182,7 @@ class HybridScorer(Scorer[HybridProfiles]):
         return Embeddings(self.tables[f"{side}_vector"][:, : self.settings.dim], self.tables[f"{side}_scale"])
 
     def keep(self, users: Flags, items: Flags) -> None:
-        for names, stay in ((_OF_USERS, users), (_OF_ITEMS, items)):
+        for names, stay in ((TABLES_OF_USERS, users), (_TABLES_OF_ITEMS, items)):
             self.tables |= {} if stay.all() else {name: self.tables[name][stay] for name in names}
         self.links = {
             name: links.only(users, users if name == "peers" else items) for name, links in self.links.items()
@@ -256,9 +256,9 @@ class HybridScorer(Scorer[HybridProfiles]):
 
     def _grow(self) -> None:
         users, items = self.evidence.n_users, self.evidence.n_items
-        for name in _OF_USERS:
+        for name in TABLES_OF_USERS:
             self.tables[name] = grown(self.tables[name], users)
-        for name in _OF_ITEMS:
+        for name in _TABLES_OF_ITEMS:
             self.tables[name] = grown(self.tables[name], items)
         for links in self.links.values():
             links.grow(users)

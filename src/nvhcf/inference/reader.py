@@ -15,8 +15,10 @@ from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import HybridNetwork
 from nvhcf.networks.layers import restored, sparse_product
 from nvhcf.ranking.neighbours import Space, neighbour_weights
+from nvhcf.ranking.pooling import among_all_rows, over_all_columns
 from nvhcf.ranking.rows import Rows, TwoWay, scaled, unit_rows, with_values
 from nvhcf.settings import Settings
+from nvhcf.team import ALONE, Team
 from nvhcf.workers import Workers
 
 _LIKES_RIDGE = 60.0
@@ -46,7 +48,8 @@ class Reader:
         self.tables["anchor"][items] = self._anchors(items, self.evidence.item_features.matrix(items))
 
     @torch.inference_mode()
-    def users(self, users: Histories) -> UserSignals:
+    def users(self, users: Histories, team: Team = ALONE) -> UserSignals:
+        """Under a team, peers are found on all ranks, and numbered as in the model file."""
         network, evidence = self.network, self.evidence
         prior: Gaussian = network.user.prior(users.features)
         count, anchors = np.diff(users.likes.indptr), torch.from_numpy(self.tables["anchor"])
@@ -57,7 +60,7 @@ class Reader:
         tastes = {name: (q.mean - network.centre).numpy() * (count > 0)[:, None] for name, q in posteriors.items()}
 
         # In a crowd there are look-alikes at every turn, so a short search and a few of them will do.
-        crowding, trained = bisect(_CROWDS, evidence.n_users), evidence.at_fit.users
+        crowding, trained = bisect(_CROWDS, int(team.total(evidence.n_users))), evidence.at_fit.users
         searches = {
             "likes": (
                 users.likes,
@@ -68,37 +71,39 @@ class Reader:
             searches["features"] = users.features, _feature_space(evidence.user_features, trained, _USER_FEATURE_RIDGE)
         k, budget = self.settings.neighbours // 3 // 2**crowding, Space.budget // 4**crowding
         peers = {
-            name: neighbour_weights(rows, users.rows, replace(space, budget=min(budget, space.budget)), k, self.workers)
+            name: among_all_rows(
+                rows, users.rows, replace(space, budget=min(budget, space.budget)), k, self.workers, team
+            )
             for name, (rows, space) in searches.items()
         }
         scale = posteriors["history"].log_scale.exp().numpy()
         spectral = histories["history"] @ self.tables["spectral"]
         return UserSignals(count, tastes | {"profile": prior.mean.numpy()}, spectral, scale, histories, peers)
 
-    def items(self, rows: Ints) -> ItemSignals:
-        return self._items(rows, self.evidence.item_features.matrix(rows), self.tables["anchor"][rows])
+    def items(self, rows: Ints, team: Team = ALONE) -> ItemSignals:
+        """Under a team, an item's audience lies on all ranks, and each rank gets the same result."""
+        return self._items(rows, self.evidence.item_features.matrix(rows), self.tables["anchor"][rows], team)
 
     def supposed_items(self, rows: Ints, features: csr_array) -> ItemSignals:
         """If they had these features. It leaves out their neighbours by likes, which features do not change."""
-        return self._items(rows, features, self._anchors(rows, features), with_likes=False)
+        return self._items(rows, features, self._anchors(rows, features), ALONE, with_likes=False)
 
-    def _items(self, rows: Ints, features: csr_array, anchors: Floats, with_likes: bool = True) -> ItemSignals:
-        evidence, at_fit, audiences = self.evidence, self.evidence.at_fit, self.evidence.audiences(rows)
-        count, trained, k = np.diff(audiences.indptr), at_fit.items[rows], self.settings.neighbours
-
-        by_likes = _likes_space(evidence.likes.columns, evidence.likes.rows, at_fit.items, evidence.user_weight)
-        if evidence.n_users >= _CROWDS[0]:  # audiences then overlap little, and the regression settles early
-            by_likes = replace(by_likes, sweeps=2)
-        by_features = _feature_space(evidence.item_features, at_fit.items, _ITEM_FEATURE_RIDGE)
-        alike = neighbour_weights(features, rows, by_features, k * self.settings.item_prior, self.workers)
+    def _items(
+        self, rows: Ints, features: csr_array, anchors: Floats, team: Team, with_likes: bool = True
+    ) -> ItemSignals:
+        at_fit, audiences, k = self.evidence.at_fit, self.evidence.audiences(rows), self.settings.neighbours
+        count, trained = team.total(np.diff(audiences.indptr)), at_fit.items[rows]
+        alike = self._items_alike(rows, features, k * self.settings.item_prior, team)
         peers = {
-            "likes": neighbour_weights(audiences, rows, by_likes, k * with_likes, self.workers),
+            "likes": self._items_liked_together(rows, audiences, k * with_likes, team),
             # Having liked a bestseller says little about a liking for things that resemble it.
             "features": with_values(alike, alike.data * (at_fit.likes[alike.indices] + 2) ** -0.3),
         }
 
         blocks = [slice(start, start + _ITEMS_A_BLOCK) for start in range(0, max(len(rows), 1), _ITEMS_A_BLOCK)]
-        parts = [self._posteriors(rows[block], audiences[block], features[block], anchors[block]) for block in blocks]
+        parts = [
+            self._posteriors(rows[block], audiences[block], features[block], anchors[block], team) for block in blocks
+        ]
         read = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         (base_mean, base_std), (likes_mean, likes_std) = self.tables["moments"]
         read["prior_reach"] -= likes_mean
@@ -124,16 +129,30 @@ class Reader:
             peers,
         )
 
+    def _items_alike(self, rows: Ints, features: csr_array, k: int, team: Team) -> csr_array:
+        space = _feature_space(self.evidence.item_features, self.evidence.at_fit.items, _ITEM_FEATURE_RIDGE)
+        own = team.own_run(len(rows))
+        return team.stacked(neighbour_weights(features[own], rows[own], space, k, self.workers))
+
+    def _items_liked_together(self, rows: Ints, audiences: csr_array, k: int, team: Team) -> csr_array:
+        evidence = self.evidence
+        space = _likes_space(evidence.likes.columns, evidence.likes.rows, evidence.at_fit.items, evidence.user_weight)
+        if team.total(evidence.n_users) >= _CROWDS[0]:  # audiences overlap little, so the regression settles early
+            space = replace(space, sweeps=2)
+        return over_all_columns(audiences, rows, space, k, self.workers, team)
+
     @torch.inference_mode()
     def _anchors(self, rows: Ints, features: csr_array) -> Floats:
         anchors: Floats = self.network.item_prior(features)[0].mean.numpy() + self.tables["offset"][rows, :-1]
         return anchors
 
     @torch.inference_mode()
-    def _posteriors(self, rows: Ints, audiences: csr_array, features: csr_array, anchors: Floats) -> dict[str, Floats]:
+    def _posteriors(
+        self, rows: Ints, audiences: csr_array, features: csr_array, anchors: Floats, team: Team
+    ) -> dict[str, Floats]:
         network, at_fit = self.network, self.evidence.at_fit
         prior, bias = network.item_prior(features)
-        count = torch.from_numpy(audiences.indptr).diff().float()
+        count = team.add_up(torch.from_numpy(audiences.indptr).diff().float())
         anchor = torch.from_numpy(anchors)
         scale = network.item.posterior(torch.zeros_like(anchor), count, prior).log_scale.exp()
 
@@ -141,7 +160,7 @@ class Reader:
         later = (1 - torch.from_numpy(at_fit.likes[rows]) / count.clamp(min=1)).clamp(min=0) * (count > 0)
         shift, moved = torch.zeros_like(anchor), later.nonzero()[:, 0]
         if len(moved):
-            audience = mean_audience(audiences[moved.numpy()], self.tables["taste"]) + network.centre
+            audience = mean_audience(audiences[moved.numpy()], self.tables["taste"], team) + network.centre
             start = Gaussian(anchor[moved], prior.log_scale[moved])
             guess = network.item_posterior(audience, count[moved], start).mean
             shift[moved] = later[moved, None] * (network.refine(guess, audience, count[moved], start) - start.mean)
@@ -159,9 +178,9 @@ class Reader:
         return {name: tensor.numpy() for name, tensor in read.items()}
 
 
-def mean_audience(audiences: csr_array, tastes: Floats) -> torch.Tensor:
-    shares = scaled(audiences, 1 / np.maximum(audiences.sum(axis=1), 1e-30))
-    return sparse_product(shares, torch.from_numpy(tastes))
+def mean_audience(audiences: csr_array, tastes: Floats, team: Team = ALONE) -> torch.Tensor:
+    shares = scaled(audiences, 1 / np.maximum(team.total(audiences.sum(axis=1)), 1e-30))
+    return team.add_up(sparse_product(shares, torch.from_numpy(tastes)))
 
 
 def _likes_space(rows: Rows, columns: Rows, trained: Flags, column_weight: Floats) -> Space:

@@ -6,7 +6,7 @@ The library of that name copies every array, both ways, so the layout is written
 import json
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from io import BufferedReader
 from math import prod
 from pathlib import Path
@@ -35,11 +35,11 @@ _TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 
 
 class Deferred(NamedTuple):
-    """An array that is made only when its turn to be written comes."""
+    """An array that is made, in pieces, only when its turn to be written comes."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    make: Callable[[], Array]
+    pieces: Callable[[], Iterable[Array]]
 
 
 class Origin:
@@ -65,9 +65,14 @@ class Origin:
         return status and (status.st_size, status.st_mtime_ns)
 
 
+def in_file_order(arrays: Mapping[str, Array | Deferred]) -> list[str]:
+    """The widest types come first, which aligns them all."""
+    return sorted(arrays, key=lambda name: (-arrays[name].dtype.itemsize, name))
+
+
 def write_archive(path: Path, arrays: Mapping[str, Array | Deferred], origin: Origin | None = None) -> None:
     layout, end = {}, 0
-    for name in sorted(arrays, key=lambda name: (-arrays[name].dtype.itemsize, name)):  # which aligns them all
+    for name in in_file_order(arrays):
         dtype, shape = arrays[name].dtype, arrays[name].shape
         start, end = end, end + dtype.itemsize * prod(shape)
         layout[name] = {"dtype": _TYPE_NAMES[dtype], "shape": shape, "data_offsets": (start, end)}
@@ -76,9 +81,9 @@ def write_archive(path: Path, arrays: Mapping[str, Array | Deferred], origin: Or
         with replacing(path) as file:
             file.write(_header(layout, digest.hexdigest()))
             for name in layout:
-                content = bytes_of(array.make() if isinstance(array := arrays[name], Deferred) else array)
-                digest.update(content)
-                file.write(content)
+                for piece in array.pieces() if isinstance(array := arrays[name], Deferred) else [array]:
+                    digest.update(content := bytes_of(piece))
+                    file.write(content)
             if origin:  # or a good checksum could vouch for bytes of another file
                 origin.check()
             file.seek(0)

@@ -1,13 +1,12 @@
 """The public class."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from threading import RLock
-from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
+from typing import Any, Self, Unpack, get_args
 
 import polars as pl
 
@@ -18,25 +17,19 @@ from nvhcf.data.ids import IdMap
 from nvhcf.data.report import DataReport
 from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NotFittedError
-from nvhcf.inference.evidence import Likes
 from nvhcf.inference.scorer import Embeddings
 from nvhcf.model.archive import read_archive
 from nvhcf.model.audience import Audience
 from nvhcf.model.explaining import explain
-from nvhcf.model.extending import extended
 from nvhcf.model.indexing import build_index
 from nvhcf.model.lookups import audiences, similar, stored_events
 from nvhcf.model.query import Conditions, Options, Query
 from nvhcf.model.request import Columns, Request, predict
-from nvhcf.model.state import News, State, evidence_in
+from nvhcf.model.state import News, State
 from nvhcf.model.storage import packed, save, unpacked
-from nvhcf.model.vocabulary import former_columns
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord
 from nvhcf.workers import Device, Workers
-
-if TYPE_CHECKING:
-    from nvhcf.training.team import Team
 
 
 class NVHCF:
@@ -78,29 +71,19 @@ class NVHCF:
         item_features: Table = None,
         *,
         checkpoint: str | PathLike[str] | None = None,
-        team: "Team | None" = None,
     ) -> Self:
         """Train afresh, until the hold-out says to stop. The result has learned from every event.
 
         Args:
             checkpoint: A file to keep the progress in. A fit with the same data and settings goes on from there.
-            team: For `nvhcf train` under torchrun.
         """
-        started = time.perf_counter()
         if isinstance(interactions, Dataset):  # the model will add to its ids
             data = replace(interactions, users=IdMap(interactions.users.series), items=IdMap(interactions.items.series))
         else:
             data = read_dataset(interactions, user_features, item_features, self.settings)
-        from nvhcf.model.progress import progress_bar
-        from nvhcf.training.fitting import fit_scorer  # only training needs PyTorch's optimisers
-        from nvhcf.training.team import Team
-        from nvhcf.training.twins import Run
+        from nvhcf.model.learning import fitted
 
-        likes, workers = Likes.of(data.feedback), self._workers
-        with progress_bar(self._progress) as progress:
-            run = Run(workers, progress, team or Team(workers.device), Path(checkpoint) if checkpoint else None)
-            scorer, rounds = fit_scorer(self.settings, evidence_in(data, likes), likes, run)
-        self._fitted = State.of(self.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+        self._fitted = fitted(self.settings, data, self._workers, self._progress, checkpoint)
         return self
 
     def fit_partial(
@@ -115,24 +98,14 @@ class NVHCF:
 
         Give only events that it does not hold yet. If anything fails, nothing changes. An untrained model is fitted.
         """
-        started = time.perf_counter()
         epochs = Settings(epochs=epochs).epochs
-        from nvhcf.model.progress import progress_bar
-        from nvhcf.training.continuing import continue_scorer
+        from nvhcf.model.learning import continued
 
         with self._turn():
             if self._fitted is None and interactions is not None and epochs is None:
                 return self.fit(interactions, user_features, item_features)
-            old = self._state
-            data = extended(old, self._read(interactions, user_features, item_features))
-            former = {
-                "user": former_columns(old.users.encoder, data.schema.user_encoder),
-                "item": former_columns(old.items.encoder, data.schema.item_encoder),
-            }
-            with progress_bar(self._progress) as progress:
-                evidence = evidence_in(data, Likes.of(data.feedback))
-                scorer, rounds = continue_scorer(old.scorer, evidence, former, epochs, progress)
-            self._fitted = State.of(old.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+            news = self._read(interactions, user_features, item_features)
+            self._fitted = continued(self._state, news, epochs, self._progress)
         return self
 
     def recommend(

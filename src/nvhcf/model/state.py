@@ -15,10 +15,10 @@ from nvhcf.data.feedback import Feedback
 from nvhcf.data.report import DataReport
 from nvhcf.data.schema import FeatureRows, Schema
 from nvhcf.errors import InputError
-from nvhcf.inference.evidence import AtFit, Evidence, Likes
+from nvhcf.inference.evidence import Likes
 from nvhcf.inference.scorer import Scorer
 from nvhcf.model.archive import Origin
-from nvhcf.model.members import Members, balanced
+from nvhcf.model.members import Members
 from nvhcf.model.repeats import Purchases, RepeatRates
 from nvhcf.model.vocabulary import without_terms
 from nvhcf.ranking.rows import Rows, indptr_of
@@ -178,12 +178,6 @@ class State:
         self.events.grow(users)
         self.seen.grow(users)
         self.scorer.evidence.grow(users, len(self.items.ids))
-
-
-def evidence_in(data: Dataset, likes: Likes) -> Evidence:
-    users = balanced(data.user_rows.matrix, data.schema.user_encoder)
-    items = balanced(data.item_rows.matrix, data.schema.item_encoder)
-    return Evidence(likes, users, items, AtFit.of(likes, data.feedback.item))
 
 
 def newest(times: Array) -> float:

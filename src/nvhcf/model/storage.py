@@ -89,9 +89,9 @@ def save(state: State, path: Path) -> None:
     write_archive(path, arrays, state.origin)
 
 
-def _closed_up(pool: Array, start: Array, indptr: Array) -> Array:
+def _closed_up(pool: Array, start: Array, indptr: Array) -> list[Array]:
     width = pool[0].size
-    return gathered(pool.reshape(-1), start * width, indptr * width)
+    return [gathered(pool.reshape(-1), start * width, indptr * width)]
 
 
 def _to_parquet(frame: pl.DataFrame) -> Array:

@@ -15,14 +15,13 @@ from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import OF_FEATURES, Scorer
 from nvhcf.networks.layers import weights_of
+from nvhcf.team import Team
 from nvhcf.training.finishing import finish
-from nvhcf.training.loop import Progress, Schedule, Trainer, serial_torch, train
+from nvhcf.training.loop import Progress, Run, Schedule, Trainer, serial_torch, train
 from nvhcf.training.masked import MaskedTrainer
 from nvhcf.training.pairs import PairTrainer
 from nvhcf.training.record import Round
-from nvhcf.training.share import Share
 from nvhcf.training.spectrum import Spectrum
-from nvhcf.training.team import Team
 from nvhcf.workers import serial_blas
 
 _ROUND_STEPS = 16
@@ -64,12 +63,12 @@ def continue_scorer(
         size = trainer.steps_an_epoch
         passes = epochs or max(_FEWEST_EPOCHS, -(-fewest_steps // size))
         schedule = Schedule((_ROUND_STEPS, 256), 0, 0, tolerance=0, patience=0, cooling=4)
-        return train(_Gentle(trainer, size, share), None, schedule, passes, workers, progress)
+        return train(_Gentle(trainer, size, share), None, schedule, passes, Run(workers, progress))
 
     scorer: Scorer[Any]
     with serial_torch(), serial_blas():
         if isinstance(old, HybridScorer):
-            masked = MaskedTrainer(settings, Share.of(evidence), Team(workers.device))
+            masked = MaskedTrainer(settings, evidence, Team(workers.device))
             _inherit(masked.network, {n: w for n, w in old.weights.items() if not n.startswith(_FINISHED)}, former)
             _inherit_items(masked, evidence, old)
             rounds = run(masked, fewest_steps=32, share=0.3)  # its full rate would undo what is learned

@@ -37,6 +37,7 @@ _NORMALISER_ITEMS = 8192
 class _Finishing:
     def __init__(self, trainer: MaskedTrainer, evidence: Evidence) -> None:
         self.network, self.settings, self.evidence = trainer.network.cpu(), trainer.settings, evidence
+        self.team, self.all_users = trainer.team, trainer.all_users
         self.users, self.items = np.flatnonzero(evidence.at_fit.users), trainer.items
         seed = self.settings.seed
         self.random, self.generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
@@ -55,20 +56,22 @@ def finish(trainer: MaskedTrainer, evidence: Evidence, spectrum: Spectrum, worke
         tastes, log_scale = torch.zeros(evidence.n_users, anchors.shape[1]), trainer.shared_log_scale.cpu()
         for block in np.array_split(users, -(-len(users) // _USERS_A_BLOCK)):
             tastes[block] = network.user_posterior(work.likes(block).unit(), anchors, log_scale).mean
-        network.centre[:] = tastes.sum(0) / len(users)
+        network.centre[:] = work.team.add_up(tastes.sum(0)) / work.all_users
         panel_users = _choose_panel(work, tastes, anchors[items], bias[items])
         tastes -= network.centre
         tastes *= torch.from_numpy(evidence.at_fit.users)[:, None]
         levels = (anchors @ network.centre + bias).numpy()[items], np.log1p(evidence.at_fit.likes[items])
     _fit_user_prior(work, tastes, anchors)
     _fit_item_inference(work, tastes)
-    tables = {"taste": tastes.numpy(), "anchor": anchors.numpy(), "offset": offset.numpy(), "panel_users": panel_users}
-    tables["spectral"] = spectrum.term(work.likes(panel_users[:_SPECTRAL_USERS]))
+    # What rests on a few users at random is the leader's, whose share is as good a sample as any.
+    weights = work.team.leaders(weights_of(network))
+    tables = work.team.leaders({"spectral": spectrum.term(work.likes(panel_users[:_SPECTRAL_USERS]))})
+    tables |= {"taste": tastes.numpy(), "anchor": anchors.numpy(), "offset": offset.numpy(), "panel_users": panel_users}
     tables["moments"] = np.array([[level.mean(), level.std() + 1e-3] for level in levels], np.float32)
     excess = torch.from_numpy(levels[1] - levels[1].mean())[:, None]
     popularity = ridge(Sparse.of(features[items]), excess, _RIDGE, _RIDGE_STEPS).numpy()[:, 0]
     tables["popularity_weights"] = popularity * work.settings.item_prior
-    return HybridScorer.untouched(work.settings, evidence, weights_of(network), tables, workers)
+    return HybridScorer.untouched(work.settings, evidence, weights, tables, workers)
 
 
 def _choose_panel(work: _Finishing, tastes: Tensor, vectors: Tensor, bias: Tensor) -> Ints:
@@ -77,7 +80,7 @@ def _choose_panel(work: _Finishing, tastes: Tensor, vectors: Tensor, bias: Tenso
     network.panel[:] = tastes[members]
     blocks = zip(torch.split(vectors, _NORMALISER_ITEMS), torch.split(bias, _NORMALISER_ITEMS), strict=True)
     normaliser = torch.stack([torch.addmm(b, network.panel, v.T).logsumexp(1) for v, b in blocks]).logsumexp(0)
-    likes = torch.from_numpy(work.evidence.likes.rows.lengths(members)) * len(work.users) / len(members)
+    likes = torch.from_numpy(work.evidence.likes.rows.lengths(members)) * work.all_users / len(members)
     network.panel_offset[:] = likes.log() - normaliser
     centred = network.panel - network.centre
     spread, network.axes[:] = torch.linalg.eigh((centred.T @ centred / len(members)).double())
@@ -98,7 +101,7 @@ def _fit_user_prior(work: _Finishing, tastes: Tensor, anchors: Tensor) -> None:
         log_spread = (tastes[users].square().mean(0) + 1e-4).log() / 2
         encoder.log_precision[:], encoder.log_growth[...] = -2 * log_spread - 1.5, 0
         if isinstance(prior, PriorNetwork) and prior.skip is not None:
-            prior.skip[:] = ridge(Sparse.of(features[users]), tastes[users], _RIDGE, _RIDGE_STEPS)
+            prior.skip[:] = ridge(Sparse.of(features[users]), tastes[users], _RIDGE, _RIDGE_STEPS, work.team)
             prior.to_log_scale.bias[:] = log_spread
             groups = [{"params": [prior.first, prior.to_mean.weight, prior.to_log_scale.weight], "lr": _RATE}]
     network.requires_grad_(False)

@@ -1,5 +1,6 @@
 """From evidence to a trained scorer, for either architecture."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,18 +13,18 @@ from nvhcf.inference.gates import Gates
 from nvhcf.inference.hybrid import USERS_A_BLOCK, HybridScorer
 from nvhcf.inference.paper import PaperScorer
 from nvhcf.inference.scorer import Scorer
-from nvhcf.inference.signals import ItemSignals
 from nvhcf.networks.layers import weights_of
 from nvhcf.settings import Settings
+from nvhcf.team import Team
 from nvhcf.training.finishing import finish
 from nvhcf.training.gating import fit_gates
 from nvhcf.training.holdout import Holdout, hold_out
-from nvhcf.training.loop import Schedule, serial_torch, train
+from nvhcf.training.loop import Run, Schedule, serial_torch, train
 from nvhcf.training.movement import fit_movement
 from nvhcf.training.pairs import PairTrainer
 from nvhcf.training.record import Round
 from nvhcf.training.trials import hold_trials
-from nvhcf.training.twins import Run, lead
+from nvhcf.training.twins import train_twins
 from nvhcf.workers import serial_blas
 
 _PAPER = Schedule(
@@ -33,7 +34,7 @@ _PAPER_FEWEST_EPOCHS = 14  # on sparse data its loss pauses once it has learned 
 
 
 def fit_scorer(settings: Settings, evidence: Evidence, likes: Likes, run: Run) -> tuple[Scorer[Any], list[Round]]:
-    holdout = hold_out(likes, np.random.default_rng(settings.seed))
+    holdout = hold_out(likes, np.random.default_rng(settings.seed), run.team)
     with serial_torch(), serial_blas():
         if settings.architecture == "paper":
             return _fit_paper(settings, evidence, holdout, run)
@@ -43,43 +44,51 @@ def fit_scorer(settings: Settings, evidence: Evidence, likes: Likes, run: Run) -
 def _fit_hybrid(
     settings: Settings, evidence: Evidence, likes: Likes, holdout: Holdout | None, run: Run
 ) -> tuple[HybridScorer, list[Round]]:
-    workers = run.workers
-    twins, rounds = lead(settings, evidence, likes, holdout, run)
+    team = run.team
+    twins, rounds = train_twins(settings, evidence, likes, holdout, run)
     run.progress("neighbours and gates", 1)
-    scorer, *scouts = workers.map(lambda twin: finish(*twin, workers), twins)
+    scorer, *scout = run.abreast.map(lambda twin: finish(*twin, run.workers), twins)
     twins.clear()  # for their memory, as with the scout below
-    items, (first, rest) = np.arange(evidence.n_items), np.split(np.arange(evidence.n_users), [USERS_A_BLOCK])
+    judge = _judge(scout.pop(), holdout, team) if holdout else lambda: (scorer.gates, scorer.tables["movement"])
+    first, *rest = np.split(np.arange(evidence.n_users), range(0, team.each(evidence.n_users).max(), USERS_A_BLOCK)[1:])
 
-    # Judging keeps one core busy, so the kept model's neighbours, which can fill any number, wait for it to begin.
-    scouted = [(scout, scout.reader.items(items)) for scout in scouts]
-    scouts.clear()
-    with workers.beside(lambda: _judge(*scouted.pop(), holdout) if holdout else None) as judged:
-        user_signals, item_signals = scorer.reader.users(evidence.histories(first)), scorer.reader.items(items)
-        scorer.gates, scorer.tables["movement"] = judged() or (scorer.gates, scorer.tables["movement"])
-    scorer.put_users(first, user_signals)
+    # Judging keeps one core busy, and the kept model's neighbours can fill any number.
+    with run.abreast.beside(judge) as judged:
+        user_signals = scorer.reader.users(evidence.histories(first), team)
+        item_signals = scorer.reader.items(np.arange(evidence.n_items), team)
+        scorer.gates, scorer.tables["movement"] = judged()
+    del judge, judged
     scorer.put_items(item_signals)
-    scorer.refresh(rest, items[:0])
+    scorer.put_users(first, user_signals)
+    for block in rest:
+        scorer.put_users(block, scorer.reader.users(evidence.histories(block), team))
     return scorer, rounds
 
 
-def _judge(scout: HybridScorer, items: ItemSignals, holdout: Holdout) -> tuple[Gates, Floats]:
-    """What only a model that has not seen the answers can tell: the gates, and how far scores move."""
-    random = np.random.default_rng(scout.settings.seed)
-    trials = hold_trials(scout, items, holdout, random)
-    scout.gates = fit_gates(trials, holdout.later_share, timed=scout.evidence.recent is not None)
-    return scout.gates, fit_movement(scout, holdout, random)
+def _judge(scout: HybridScorer, holdout: Holdout, team: Team) -> Callable[[], tuple[Gates, Floats]]:
+    """Gives a task that finds what only a model blind to the answers can tell: the gates, and how far scores move."""
+    items = scout.reader.items(np.arange(scout.evidence.n_items), team)
+
+    def judge() -> tuple[Gates, Floats]:
+        random = np.random.default_rng(scout.settings.seed)
+        trials = hold_trials(scout, items, holdout, random, team)
+        own = fit_gates(trials, holdout.later_share, timed=scout.evidence.recent is not None)
+        scout.gates = Gates(**{name: team.mean(table) for name, table in vars(own).items()})
+        return scout.gates, team.mean(fit_movement(scout, holdout, random))
+
+    return judge
 
 
 def _fit_paper(
     settings: Settings, evidence: Evidence, holdout: Holdout | None, run: Run
 ) -> tuple[PaperScorer, list[Round]]:
-    if run.checkpoint or run.team.size > 1:
-        raise InputError("The paper's model trains in one process and without a checkpoint. The default has both.")
+    if run.checkpoint:
+        raise InputError("The paper's model trains without a checkpoint. Leave it out.")
     kept = PairTrainer(settings, evidence, None)
-    scout = PairTrainer(settings, holdout.evidence(evidence), holdout.later.matrix) if holdout else None
+    scout = PairTrainer(settings, holdout.evidence(evidence, run.team), holdout.later.matrix) if holdout else None
     fewest = -(-_PAPER_FEWEST_EPOCHS * kept.steps_an_epoch // max(kept.steps_an_epoch, _PAPER.round_steps[0]))
     schedule = replace(_PAPER, fewest_rounds=max(fewest, _PAPER.fewest_rounds))
-    rounds = train(kept, scout, schedule, settings.epochs, run.workers, run.progress)
+    rounds = train(kept, scout, schedule, settings.epochs, run)
     scorer = PaperScorer.untouched(settings, evidence, weights_of(kept.network), run.workers)
     scorer.refresh(np.arange(evidence.n_users), np.arange(evidence.n_items))
     return scorer, rounds

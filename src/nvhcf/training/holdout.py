@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from nvhcf.arrays import Flags, Ints
 from nvhcf.inference.evidence import AtFit, Evidence, Likes
 from nvhcf.ranking.rows import row_of_each_entry
+from nvhcf.team import ALONE, Team
 
 _SHARE = 0.15  # of the users, of the items, and of the remaining likes
 _MOST_USERS = 3000
@@ -34,29 +35,30 @@ class Holdout:
         shown = np.diff(self.train.matrix.indptr)[self.asked].sum()
         return float(self.later.matrix.nnz / max(self.later.matrix.nnz + shown, 1))
 
-    def evidence(self, whole: Evidence) -> Evidence:
+    def evidence(self, whole: Evidence, team: Team) -> Evidence:
         """What is left of it to train on."""
-        at_fit = AtFit.of(self.train, self.train.matrix.indices)
+        at_fit = AtFit.of(self.train, self.train.matrix.indices, team)
         return Evidence(self.train, whole.user_features.matrix(), whole.item_features.matrix(), at_fit)
 
 
-def hold_out(likes: Likes, random: np.random.Generator) -> Holdout | None:
+def hold_out(likes: Likes, random: np.random.Generator, team: Team = ALONE) -> Holdout | None:
     """None where there are too few likes to learn anything from a part of them."""
     matrix = likes.matrix
-    if matrix.nnz < _FEWEST_LIKES:
+    if team.each(matrix.nnz).min() < _FEWEST_LIKES:
         return None
     user, item = row_of_each_entry(matrix), matrix.indices
     new_user = _chosen(np.diff(matrix.indptr) > 0, _SHARE, _MOST_USERS, random)
-    new_item = _chosen(np.bincount(item, minlength=matrix.shape[1]) > 0, _SHARE, _MOST_ITEMS, random)
+    liked = team.total(np.bincount(item, minlength=matrix.shape[1])) > 0
+    new_item = team.leaders({"new": _chosen(liked, _SHARE, _MOST_ITEMS, random)})["new"]
 
     old = ~new_user[user] & ~new_item[item]
     later = np.zeros_like(old)
     later[old], asked = _latest_or_random(likes.only(old), random)
     train = likes.only(old & ~later)
-    if not train.matrix.nnz:
+    if not team.each(train.matrix.nnz).all():
         return None
     trained_user = (np.diff(train.matrix.indptr) > 0)[user]
-    trained_item = (np.bincount(train.matrix.indices, minlength=matrix.shape[1]) > 0)[item]
+    trained_item = (team.total(np.bincount(train.matrix.indices, minlength=matrix.shape[1])) > 0)[item]
     return Holdout(
         train,
         likes.only(later & trained_user & trained_item),

@@ -4,19 +4,34 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from nvhcf.arrays import Array, Ints
+from nvhcf.arrays import Array
 from nvhcf.errors import NVHCFError
+from nvhcf.team import ALONE, Team
 from nvhcf.training.record import Round
-from nvhcf.training.team import Team
 from nvhcf.workers import Workers
 
 Progress = Callable[[str, float], None]
 AfterRound = Callable[[list[Round], bool], None]  # is told the rounds so far, and whether that is all
+
+
+class Run(NamedTuple):
+    """How a training is carried out."""
+
+    workers: Workers
+    progress: Progress
+    team: Team = ALONE
+    checkpoint: Path | None = None
+
+    @property
+    def abreast(self) -> Workers:
+        """For tasks that talk to the team. Ranks must send their messages in one order, so there they take turns."""
+        return self.workers if self.team.size == 1 else Workers(1)
 
 
 class Trainer(Protocol):
@@ -45,8 +60,7 @@ def train(
     scout: Trainer | None,
     schedule: Schedule,
     epochs: int | None,
-    workers: Workers,
-    progress: Progress,
+    run: Run,
     earlier: Sequence[Round] = (),
     after_round: AfterRound | None = None,
 ) -> list[Round]:
@@ -54,20 +68,20 @@ def train(
     rounds, size = list(earlier), int(np.clip(kept.steps_an_epoch, *schedule.round_steps))
     started = time.perf_counter() - (rounds[-1].seconds if rounds else 0)
 
-    def run(trainer: Trainer) -> float:
+    def one_round(trainer: Trainer) -> float:
         loss = float(np.mean([trainer.step(rate) for rate in rates[:size].tolist()]))
         return loss if trainer is kept else trainer.validate()
 
     rates, _ = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
     while len(rates):
         resting = not (epochs or schedule.scout_cools) and _hot_rounds(rounds, schedule) is not None
-        loss, *validation = workers.map(run, [kept, scout] if scout and not resting else [kept])
+        loss, *validation = run.abreast.map(one_round, [kept, scout] if scout and not resting else [kept])
         if not np.isfinite([loss, *validation]).all():
             raise NVHCFError("Training diverged. Try another seed, and please report the data that led to this.")
         epoch = (len(rounds) * size + len(rates[:size])) / kept.steps_an_epoch
         rounds.append(Round(epoch, loss, validation[0] if validation else None, time.perf_counter() - started))
         rates, done = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
-        progress(f"epoch {epoch:.1f}, loss {loss:.3f}", done)
+        run.progress(f"epoch {epoch:.1f}, loss {loss:.3f}", done)
         if after_round:
             after_round(rounds, not len(rates))
     return rounds
@@ -99,19 +113,12 @@ def _has_levelled(rounds: list[Round], schedule: Schedule) -> bool:
     return not losses or min(losses[: -schedule.patience]) - min(losses[-schedule.patience :]) < schedule.tolerance
 
 
-def batches(rows: Ints, count: int, random: np.random.Generator) -> Iterator[Ints]:
-    """Epoch after epoch, each shuffled and cut into `count` batches."""
-    while True:
-        yield from np.array_split(random.permutation(rows), count)
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, rate: float = 1.0, team: Team | None = None) -> float:
+def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, rate: float = 1.0, team: Team = ALONE) -> float:
     for group in optimiser.param_groups:
         group["lr"] = group.setdefault("initial_lr", group["lr"]) * rate
     optimiser.zero_grad()
     loss.backward()  # type: ignore[no-untyped-call]
-    if team:
-        team.average(parameter.grad for group in optimiser.param_groups for parameter in group["params"])
+    team.average(parameter.grad for group in optimiser.param_groups for parameter in group["params"])
     optimiser.step()
     return loss.item()
 

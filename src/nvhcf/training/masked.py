@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.arrays import under, within
+from nvhcf.arrays import Arrays, under, within
 from nvhcf.inference.evidence import Evidence
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import PANEL, HybridNetwork, split_items
@@ -16,11 +16,10 @@ from nvhcf.networks.priors import PriorNetwork
 from nvhcf.networks.softmax import softmax_log_likelihood
 from nvhcf.networks.sparse import Sparse
 from nvhcf.settings import Settings
+from nvhcf.team import Team
 from nvhcf.training.holdout import some_rows
 from nvhcf.training.loop import descend
-from nvhcf.training.share import Share
 from nvhcf.training.tables import Table
-from nvhcf.training.team import Team, Tensors
 
 _ROW_RATE, _DENSE_RATE = 0.023, 0.002
 # Against the loss summed over users. The first is the items' KL term, and the second a prior for the prior's weights.
@@ -51,21 +50,25 @@ def mask(likes: Sparse, generator: torch.Generator) -> Tensor:
 class MaskedTrainer:
     """What a step does follows from the seed and its number, so `state` is all that it takes to go on."""
 
-    def __init__(self, settings: Settings, share: Share, team: Team) -> None:
-        self.settings, self.items, self._team, self._steps = settings, share.items.numpy(), team, 0
-        self._share = share = share.to(team.device)
-        self._catalogue = self._described(share.items) if len(share.items) <= _WHOLE_CATALOGUE else None
-        self.steps_an_epoch = -(-share.all_users // max(_BATCH, _SMALLEST_SHARE * team.size))
-        weights = share.likes.sums(share.likes.data).clamp(max=_LONGEST_HISTORY).sqrt()
+    def __init__(self, settings: Settings, evidence: Evidence, team: Team) -> None:
+        at_fit, device = evidence.at_fit, team.device
+        self.settings, self.team, self.items, self._steps = settings, team, np.flatnonzero(at_fit.items), 0
+        self._likes = Sparse.of(evidence.likes.matrix(np.flatnonzero(at_fit.users))).to(device)
+        self._features = Sparse.of(evidence.item_features.matrix()).to(device)
+        self._items, self._popularity = (torch.from_numpy(array).to(device) for array in (self.items, at_fit.likes))
+        self._catalogue = self._described(self._items) if len(self.items) <= _WHOLE_CATALOGUE else None
+        shares = team.each(len(self._likes))
+        self.all_users = users = int(shares.sum())
+        self.steps_an_epoch = -(-users // max(_BATCH, _SMALLEST_SHARE * team.size))
+        weights = self._likes.sums(self._likes.data).clamp(max=_LONGEST_HISTORY).sqrt()
         self._weights, self._epoch = weights / weights.mean(), (-1, tuple[Tensor, ...]())
-        self._judges: tuple[Sparse, Sparse] | None = None
+        self._judges: tuple[Sparse, Sparse]
 
-        widths, users = (share.user_columns, share.features.width), share.all_users
-        self.network = network = HybridNetwork(settings, *widths, min(users, PANEL)).to(team.device)
-        self.shared_log_scale = nn.Parameter(torch.full((settings.dim,), -1.2, device=team.device))
-        self.offsets = Table(
-            share.popularity.new_zeros(len(share.popularity), settings.dim + 1), _ROW_RATE, _OFFSET_DECAY / users
-        )
+        widths = evidence.user_features.width, evidence.item_features.width
+        self.network = network = HybridNetwork(settings, *widths, min(int(shares.min()), PANEL)).to(device)
+        self.shared_log_scale = nn.Parameter(torch.full((settings.dim,), -1.2, device=device))
+        offsets = torch.zeros(evidence.n_items, settings.dim + 1, device=device)
+        self.offsets = Table(offsets, _ROW_RATE, _OFFSET_DECAY / users)
         self._tables = [self.offsets]
         groups: list[dict[str, Any]] = [
             {"params": [self.shared_log_scale], "lr": 0.05},
@@ -78,14 +81,12 @@ class MaskedTrainer:
 
     def validate_on(self, evidence: Evidence, later: csr_array) -> None:
         users = some_rows(later, _VALIDATION_USERS, np.random.default_rng(self.settings.seed))
-        given, targets = (
-            Sparse.of(part).to(self._team.device) for part in (evidence.likes.matrix(users), later[users])
-        )
-        self._judges = given, targets
+        given, targets = Sparse.of(evidence.likes.matrix(users)), Sparse.of(later[users])
+        self._judges = given.to(self.team.device), targets.to(self.team.device)
 
     def step(self, rate: float) -> float:
-        share, users, generator = self._share, self._batch(), self._generator(_STEP, self._steps)
-        likes = share.likes.take(users)
+        users, generator = self._batch(), self._generator(_STEP, self._steps)
+        likes = self._likes.take(users)
         if likes.lengths.max() > _LONGEST_HISTORY:
             likes = likes.kept(_by_chance(likes, _LONGEST_HISTORY / likes.lengths, generator))
         items, inclusion = self._sample([likes], _UNIFORM_SAMPLE, generator)
@@ -100,32 +101,31 @@ class MaskedTrainer:
         draws = posterior.draw(self.settings.training_draws, generator)
         elbo = softmax_log_likelihood(draws, vectors, bias, targets, given, inclusion)
         elbo = elbo - _KL_WEIGHT * posterior.kl(prior).sum()
-        loss = descend(self._optimiser, -elbo / len(users), rate, self._team)
+        loss = descend(self._optimiser, -elbo / len(users), rate, self.team)
         self._steps += 1
         for table in self._tables:
-            table.descend(self._steps, rate, self._team)
-        return self._team.total(loss) / self._team.size
+            table.descend(self._steps, rate, self.team)
+        return float(self.team.mean(loss))
 
     @torch.no_grad()
     def validate(self) -> float:
-        """Only the leader has the hold-out, and it tells the others."""
-        if self._judges is None:
-            return self._team.total(0.0)
         items, inclusion = self._sample(self._judges, _VALIDATION_ITEMS, self._generator(_VALIDATION, 0))
         given, targets = (part.among(items) for part in self._judges)
         vectors, bias = self._posteriors(items)
         tastes = self.network.user_posterior(given.unit(), vectors, self.shared_log_scale).mean
         total = softmax_log_likelihood(tastes[None], vectors, bias, targets, given, inclusion)
-        return self._team.total(-total.item() / max(float(targets.data.sum()), 1e-30))
+        log_likelihood, outcomes = self.team.total([total.item(), float(targets.data.sum())]).tolist()
+        return float(-log_likelihood / max(outcomes, 1e-30))
 
-    def state(self) -> Tensors:
+    def state(self) -> Arrays:
         state = {"steps": torch.tensor(self._steps)} | self._weights_in_place()
         for number, moments in self._optimiser.state_dict()["state"].items():
             state |= under(f"adam.{number}", moments)
-        return state
+        return {name: tensor.detach().cpu().numpy() for name, tensor in state.items()}
 
     @torch.no_grad()
-    def restore(self, state: Tensors) -> None:
+    def restore(self, arrays: Arrays) -> None:
+        state = {name: torch.from_numpy(array) for name, array in arrays.items()}
         self._steps, adam = int(state["steps"]), self._optimiser.state_dict()
         for name, tensor in self._weights_in_place().items():
             tensor.copy_(state[name])
@@ -133,7 +133,7 @@ class MaskedTrainer:
         adam["state"] = {number: moments for number in numbers if (moments := within(f"adam.{number}", state))}
         self._optimiser.load_state_dict(adam)
 
-    def _weights_in_place(self) -> Tensors:
+    def _weights_in_place(self) -> dict[str, Tensor]:
         """All that training changes, besides Adam's moments."""
         dense = (parameter for group in self._optimiser.param_groups for parameter in group["params"])
         weights = {f"dense.{number}": parameter for number, parameter in enumerate(dense)}
@@ -142,14 +142,14 @@ class MaskedTrainer:
         return weights
 
     def _generator(self, purpose: int, number: int) -> torch.Generator:
-        seed = np.random.SeedSequence([self.settings.seed, self._team.rank, purpose, number]).generate_state(1)
-        return torch.Generator(self._team.device).manual_seed(int(seed[0]))
+        seed = np.random.SeedSequence([self.settings.seed, self.team.rank, purpose, number]).generate_state(1)
+        return torch.Generator(self.team.device).manual_seed(int(seed[0]))
 
     def _batch(self) -> Tensor:
         epoch, place = divmod(self._steps, self.steps_an_epoch)
         if epoch != self._epoch[0]:
             order = torch.randperm(
-                len(self._weights), generator=self._generator(_EPOCH, epoch), device=self._team.device
+                len(self._weights), generator=self._generator(_EPOCH, epoch), device=self.team.device
             )
             self._epoch = epoch, order.tensor_split(self.steps_an_epoch)
         return self._epoch[1][place]
@@ -163,16 +163,16 @@ class MaskedTrainer:
         return split_items(latent)
 
     def _described(self, items: Tensor) -> tuple[Tensor, Sparse]:
-        features = self._share.features.take(items)
+        features = self._features.take(items)
         columns = features.columns()
         return columns, features.among(columns)
 
     def _sample(self, parts: Sequence[Sparse], uniform: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """The items that some users have and some at random, with the log of each one's chance to be among them."""
-        share, everything = self._share, self._share.items
+        everything = self._items
         if self._catalogue:
-            return everything, share.popularity.new_zeros(len(everything))
+            return everything, self._popularity.new_zeros(len(everything))
         drawn = everything[torch.randint(len(everything), (uniform,), generator=generator, device=everything.device)]
         items = parts[0].columns(drawn, *(part.indices.long() for part in parts[1:]))
-        missed = (1 - len(parts[0]) / share.all_users) ** share.popularity[items] * (1 - 1 / len(everything)) ** uniform
-        return items, (-missed).log1p()
+        unliked = (1 - len(parts[0]) / self.all_users) ** self._popularity[items]
+        return items, (-unliked * (1 - 1 / len(everything)) ** uniform).log1p()

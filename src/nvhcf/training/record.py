@@ -1,7 +1,9 @@
 """What happened in training."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from math import isnan
+from typing import NamedTuple, Self
 
 import polars as pl
 
@@ -11,6 +13,12 @@ class Round(NamedTuple):
     loss: float
     validation: float | None  # the scout's loss on the hold-out; None where the data are too few for one
     seconds: float
+
+    @classmethod
+    def of(cls, row: Iterable[float]) -> Self:
+        """From a row of an array, in which NaN stands for None."""
+        epoch, loss, validation, seconds = map(float, row)
+        return cls(epoch, loss, None if isnan(validation) else validation, seconds)
 
 
 @dataclass(frozen=True)

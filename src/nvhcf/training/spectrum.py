@@ -10,6 +10,7 @@ from nvhcf.arrays import Floats
 from nvhcf.inference.evidence import Evidence
 from nvhcf.networks.sparse import Sparse
 from nvhcf.settings import Settings
+from nvhcf.team import ALONE, Team
 from nvhcf.training.algebra import leading_directions
 
 _EVENING = -0.25  # the power of their number by which a user's likes, and an item's, are scaled
@@ -24,17 +25,16 @@ class Spectrum:
     _factors: Tensor  # the same rows, weighted for the linear term
 
     @classmethod
-    def of(cls, evidence: Evidence, settings: Settings) -> Self:
+    def of(cls, evidence: Evidence, settings: Settings, team: Team = ALONE) -> Self:
         at_fit, likes = evidence.at_fit, Sparse.of(evidence.likes.matrix())
         of_item = torch.from_numpy(at_fit.likes).clamp(min=1) ** _EVENING
         evened = replace(likes, data=likes.data * of_item.index_select(0, likes.indices))
         evened = evened.scaled(likes.lengths.clamp(min=1) ** _EVENING)
 
-        most = min(int(at_fit.items.sum()), int(at_fit.users.sum())) // 4
+        most = min(int(at_fit.items.sum()), int(team.total(at_fit.users.sum()))) // 4
         rank = min(2 * settings.dim, most) if evidence.n_items <= _MOST_ITEMS else 0
-        directions, sizes = leading_directions(
-            evened, max(rank, settings.dim), torch.Generator().manual_seed(settings.seed)
-        )
+        generator = torch.Generator().manual_seed(settings.seed)
+        directions, sizes = leading_directions(evened, max(rank, settings.dim), generator, team)
         sizes = sizes[:rank]
         trust = (1 - _NOISE * sizes[-1:] / sizes.clamp(min=1e-30)).sqrt()
         return cls(directions, directions[:, :rank] * trust * of_item[:, None])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nvhcf.training.team import Team, Tensors
+from nvhcf.team import Team
 
 _MEMORY = 0.99
 
@@ -35,5 +35,5 @@ class Table:
         pace = rate * self._rate * (squares / (1 - _MEMORY**step) + 1e-20).rsqrt()
         self.weight.index_copy_(0, rows, values.addcmul_(gradient, pace[:, None], value=-1))
 
-    def state(self) -> Tensors:
+    def state(self) -> dict[str, Tensor]:
         return {"weight": self.weight, "squares": self._squares, "last_step": self._last_step}

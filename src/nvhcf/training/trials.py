@@ -13,6 +13,7 @@ from nvhcf.metrics.ranking import hits, ideal_gain
 from nvhcf.ranking.rows import Rows, pair_products, row_of_each_entry
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import top_k
+from nvhcf.team import Team
 from nvhcf.training.holdout import Holdout, of_users, positions, some_rows
 
 _FEW = 5  # a newcomer has between one and this many likes
@@ -36,7 +37,7 @@ class Trial:
 
 
 def hold_trials(
-    scorer: HybridScorer, everything: ItemSignals, holdout: Holdout, random: np.random.Generator
+    scorer: HybridScorer, everything: ItemSignals, holdout: Holdout, random: np.random.Generator, team: Team
 ) -> dict[str, Trial]:
     evidence, reader = scorer.evidence, scorer.reader
     scorer.put_items(everything)
@@ -74,7 +75,7 @@ def hold_trials(
     exposure = random.uniform(*_EXPOSURE, evidence.n_items)
     early = random.random(launches.matrix.nnz) < exposure[launches.matrix.indices]
     evidence.likes.put_columns(holdout.new_items, launches.only(early).matrix.T.tocsr()[holdout.new_items])
-    fresh = reader.items(holdout.new_items)
+    fresh = reader.items(holdout.new_items, team)
     scorer.put_items(fresh)
     trials["fresh_item"] = trial(regulars, rows, fresh, launches.only(~early), 1 - float(exposure.mean()))
     return trials
