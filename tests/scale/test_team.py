@@ -108,11 +108,9 @@ def test_the_ranks_infer_what_one_process_infers_from_their_weights(joined):
     for graph in ("likes", "features"):
         pooled, alone = (each.graphs[graph].matrix() for each in (scorer, again))
         assert abs(pooled - alone).sum() < 0.15 * alone.sum()  # each solver stops about 7% short of the solution
-    # Many users tie as peers, so it is their likes that agree.
     likes = scorer.evidence.likes.matrix()
     pooled, alone = (each.links["peers"].matrix(users, len(users)) @ likes for each in (scorer, again))
-    print(abs(pooled - alone).sum() / alone.sum())
-    assert abs(pooled - alone).sum() < 0.2 * abs(alone).sum()
+    assert abs(pooled - alone).sum() < 0.01 * abs(alone).sum()
 
 
 def test_ranks_agree_on_a_new_attempt_whatever_earlier_ones_left_in_the_store():
