@@ -66,6 +66,13 @@ def test_a_user_who_comes_back_has_only_their_new_life_in_later_models(client, r
         assert client.count(5) == 2
 
 
+def test_commands_follow_a_link_to_a_journal_that_is_elsewhere(client, train, model_file, log, tmp_path):
+    journal_of(other := tmp_path / "other.nvhcf").symlink_to(journal_of(model_file))
+    client.ok("DELETE", "/items/7")  # which, unlike a user's removal, is still in the write-ahead log
+    train(log, other)
+    assert "7" not in NVHCF.load(other).item_ids
+
+
 def test_a_removal_holds_without_a_server_until_it_is_lifted(run, train, model_file, log):
     run("remove", model_file, "--user", 5, "--user", 6)
     assert "1 user again" in run("remove", model_file, "--user", 6, "--user", 7, "--allow-again")
@@ -87,4 +94,5 @@ def test_a_refused_removal_changes_nothing(run, model_file, tables, tmp_path):
     assert "at least one item" in run("remove", model_file, "--item-list", everything, status=2)
     assert "Say which" in run("remove", model_file, status=2)
     assert "absent.nvhcf" in run("remove", model_file, "--user", 5, "--also", tmp_path / "absent.nvhcf", status=2)
+    assert "no journal" in run("remove", model_file, "--user", 5, "--journal", tmp_path / "jurnal", status=2)
     assert (model_file.read_bytes(), journal_of(model_file).exists()) == (before, False)

@@ -90,6 +90,15 @@ def test_a_log_that_would_lose_compacted_events_is_refused(serving, run, train, 
     assert not list((tmp_path / "tuesday").iterdir())
 
 
+def test_events_that_the_model_cannot_read_are_exported_once(client, run, model_file, tables, tmp_path):
+    client.tell(*({"user_id": 5, "item_id": 1, "event": event} for event in ("cart", "cart", "view")))
+    other = NVHCF(epochs=1, dim=4, event_weights={"view": 1, "purchase": 2}).fit(tables.events)
+    client.swap(lambda: other.save(model_file))
+    tables.events.write_parquet(log := tmp_path / "log.parquet")
+    assert "4,003 events" in run("export", model_file, "--log", log, "--out", tmp_path / "once")
+    assert "4,003 events" in run("export", model_file, "--log", tmp_path / "once", "--out", tmp_path / "twice")
+
+
 def test_a_moving_window_is_a_whole_log(client, run, model_file, tables, tmp_path):
     tables.events.tail(1000).write_parquet(log := tmp_path / "log.parquet")
     assert "1,000 events" in run("export", model_file, "--log", log, "--out", tmp_path / "next")

@@ -31,7 +31,7 @@ def open_journal(path: Path) -> "Journal":
 
 
 def leave_out_removed(model: "NVHCF", path: Path) -> bool:
-    """A log or a model file may still have users and items that the journal at `path` has removed. Says if so."""
+    """Take out the users and items that the journal at `path`, if there is one, has removed. True if there were any."""
     if not path.is_file():
         return False
     from nvhcf.data.layout import count

@@ -38,7 +38,10 @@ def remove(
     at_most_one(item=item, item_list=item_list)
     at_most_one(also=also, allow_again=allow_again)
     given: dict[Side, list[str]] = {"user": _keys("user", user, user_list), "item": _keys("item", item, item_list)}
-    ids, journal = {side: keys for side, keys in given.items() if keys}, journal_of(model_file, journal)
+    ids = {side: keys for side, keys in given.items() if keys}
+    if journal and not journal.is_file():  # starting one under a mistyped name would leave the real one as it is
+        raise InputError(f"There is no journal {journal}. Check --journal.")
+    journal = journal_of(model_file, journal)
     if not ids and (allow_again or not journal.is_file()):
         raise InputError("Say which: --user ID, --user-list FILE, --item ID or --item-list FILE.")
     if allow_again:
@@ -68,12 +71,13 @@ def _remove(ids: dict["Side", list[str]], journal: Path, model_file: Path) -> No
 
     # Before the journal, which must never hold a removal that the model refuses.
     model = NVHCF.load(model_file).remove(ids.get("user"), ids.get("item"))
+    if not journal.exists():
+        note(f"Starting {journal}. Keep it: it keeps the removed out of later models.")
     with Journal(journal) as opened:
         for side, keys in ids.items():
             opened.remove(side, keys)
     leave_out_removed(model, journal)
     save_model(model, model_file)  # even if it is unchanged: a new file is what tells a running server
-    note(f"Keep {journal}: it keeps them out of later models.")
 
 
 def _clean(model_file: Path, journal: Path) -> None:

@@ -17,6 +17,8 @@ from nvhcf.server.journal import EVENT, SIDES, Contents, Removals
 from nvhcf.server.ledger import as_log, tally
 from nvhcf.server.replay import backlog, replay_removals, replay_rows
 
+_SAME = ["user", "item", "event", "rating"]  # all that can be compared of events that the model cannot read
+
 
 class Tables(NamedTuple):
     events: pl.DataFrame
@@ -36,9 +38,11 @@ def export(model: NVHCF, contents: Contents, log: Table = None) -> Tables:
         logged, lacking = EVENT.to_frame(), waiting.pending
     else:
         logged = _without_removed(_logged(model, log), contents.removals)
-        lacking = _lacking(model, logged, pl.concat([waiting.held, waiting.pending]))
+        readable = logged.join(waiting.unreadable, _SAME, "anti", nulls_equal=True, maintain_order="left")
+        lacking = _lacking(model, readable, pl.concat([waiting.held, waiting.pending]))
         _check_whole(model, logged, restored=len(lacking.join(waiting.held, "entry", "semi")))
-    events = pl.concat([logged, pl.concat([lacking, waiting.unreadable]).sort("entry").select(EVENT.names())])
+    new = pl.concat([lacking, _unlogged(logged, waiting.unreadable)]).sort("entry")
+    events = pl.concat([logged, new.select(EVENT.names())])
     for side, ids in zip(SIDES, (model.user_ids, model.item_ids), strict=True):
         if ids.dtype.is_integer():
             events = events.with_columns(integers_if_all(events[side]) if len(events) else pl.col(side).cast(ids.dtype))
@@ -70,6 +74,13 @@ def _lacking(model: NVHCF, logged: pl.DataFrame, entries: pl.DataFrame) -> pl.Da
         logged = logged.filter(rows >= 0).with_columns(ids.take(rows[rows >= 0]))
     both = tally(model._state, pl.concat([logged, entries.select(EVENT.names())])).so_far[len(logged) :]
     return entries.filter(entries["occurrence"].to_numpy() > both - tally(model._state, entries).so_far)
+
+
+def _unlogged(logged: pl.DataFrame, unreadable: pl.DataFrame) -> pl.DataFrame:
+    """The model cannot count these entries, but an earlier export may have put them in the log."""
+    nth = pl.int_range(pl.len()).over(_SAME).alias("nth")
+    present = logged.join(unreadable, _SAME, "semi", nulls_equal=True).with_columns(nth)
+    return unreadable.with_columns(nth).join(present, [*_SAME, "nth"], "anti", nulls_equal=True).drop("nth")
 
 
 def _logged(model: NVHCF, log: Table) -> pl.DataFrame:
