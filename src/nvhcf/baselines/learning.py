@@ -17,7 +17,8 @@ from nvhcf.baselines.scores import Scorer
 from nvhcf.data.tables import Table
 from nvhcf.networks.layers import Dense
 from nvhcf.ranking.rows import kept, with_values
-from nvhcf.training.loop import descend, serial_torch
+from nvhcf.training.adam import Adam, Group
+from nvhcf.training.loop import serial_torch
 
 _LIKES_A_BATCH = 8192
 _FEWEST_BATCHES = 16  # in an epoch
@@ -51,14 +52,12 @@ class Descent:
 
     def __init__(self, parameters: Iterable[nn.Parameter], steps: int, rate: float, decay: float = 0) -> None:
         used = [each for each in parameters if each.numel()]
-        groups = [
-            {"params": [each for each in used if each.ndim == n], "weight_decay": decay * (n > 1)} for n in (1, 2)
-        ]
-        self._optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
+        groups = [Group([each for each in used if each.ndim == n], rate, decay * (n > 1)) for n in (1, 2)]
+        self._optimiser = Adam(groups, momentum=0.9, decoupled=True)
         self._rates = iter(np.minimum(np.linspace(2, 0, steps, endpoint=False), 1).tolist())
 
     def step(self, loss: Tensor) -> None:
-        descend(self._optimiser, loss, next(self._rates))
+        self._optimiser.descend(loss, next(self._rates))
 
 
 def batches(rows: Ints, count: int, random: np.random.Generator) -> Iterator[Ints]:

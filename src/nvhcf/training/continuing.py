@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,19 +36,6 @@ _FINISHED = (
 )
 
 
-@dataclass
-class _Gentle:
-    trainer: Trainer
-    steps_an_epoch: int
-    share: float  # of a fresh training's learning rate
-
-    def step(self, rate: float) -> float:
-        return self.trainer.step(rate * self.share)
-
-    def validate(self) -> float:
-        return self.trainer.validate()
-
-
 def continue_scorer(
     old: Scorer[Any], evidence: Evidence, former: Mapping[str, Ints], epochs: int | None, progress: Progress
 ) -> tuple[Scorer[Any], list[Round]]:
@@ -60,10 +46,9 @@ def continue_scorer(
     settings, workers = old.settings, old.workers
 
     def run(trainer: Trainer, fewest_steps: int, share: float) -> list[Round]:
-        size = trainer.steps_an_epoch
-        passes = epochs or max(_FEWEST_EPOCHS, -(-fewest_steps // size))
-        schedule = Schedule((_ROUND_STEPS, 256), 0, 0, tolerance=0, patience=0, cooling=4)
-        return train(_Gentle(trainer, size, share), None, schedule, passes, Run(workers, progress))
+        passes = epochs or max(_FEWEST_EPOCHS, -(-fewest_steps // trainer.steps_an_epoch))
+        schedule = Schedule((_ROUND_STEPS, 256), 0, 0, tolerance=0, patience=0, cooling=4, peak=share)
+        return train(trainer, None, schedule, passes, Run(workers, progress))
 
     scorer: Scorer[Any]
     with serial_torch(), serial_blas():

@@ -1,11 +1,10 @@
 """The rest of the default model's bound, with the trained vectors held still: user prior, scales, item inference."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from nvhcf.arrays import Ints
 from nvhcf.inference.evidence import Evidence
@@ -17,8 +16,8 @@ from nvhcf.networks.layers import weights_of
 from nvhcf.networks.priors import PriorNetwork
 from nvhcf.networks.sparse import Sparse
 from nvhcf.ranking.rows import kept
+from nvhcf.training.adam import Adam, Group
 from nvhcf.training.algebra import ridge
-from nvhcf.training.loop import descend
 from nvhcf.training.masked import MaskedTrainer, mask
 from nvhcf.training.spectrum import Spectrum
 from nvhcf.workers import Workers
@@ -103,7 +102,7 @@ def _fit_user_prior(work: _Finishing, tastes: Tensor, anchors: Tensor) -> None:
         if isinstance(prior, PriorNetwork) and prior.skip is not None:
             prior.skip[:] = ridge(Sparse.of(features[users]), tastes[users], _RIDGE, _RIDGE_STEPS, work.team)
             prior.to_log_scale.bias[:] = log_spread
-            groups = [{"params": [prior.first, prior.to_mean.weight, prior.to_log_scale.weight], "lr": _RATE}]
+            groups = [Group([prior.first, prior.to_mean.weight, prior.to_log_scale.weight], _RATE)]
     network.requires_grad_(False)
 
     def loss() -> Tensor:
@@ -116,7 +115,7 @@ def _fit_user_prior(work: _Finishing, tastes: Tensor, anchors: Tensor) -> None:
         kl: Tensor = whole.kl(part) + Gaussian(tastes[batch], whole.log_scale).kl(before)
         return kl.mean()
 
-    _minimise(loss, [*groups, {"params": encoder.scale_parameters(), "lr": 0.05}])
+    _minimise(loss, [*groups, Group(encoder.scale_parameters(), 0.05)])
 
 
 def _fit_item_inference(work: _Finishing, tastes: Tensor) -> None:
@@ -124,9 +123,9 @@ def _fit_item_inference(work: _Finishing, tastes: Tensor) -> None:
     network, evidence = work.network, work.evidence
     encoder, prior = network.item.posterior, network.item.prior
     encoder.log_precision.data[:] = (network.panel.var(0, correction=0) + 1e-4).log()
-    groups = [{"params": list(encoder.parameters()), "lr": _RATE}]
+    groups = [Group(list(encoder.parameters()), _RATE)]
     if isinstance(prior, PriorNetwork):
-        groups.append({"params": [prior.to_log_scale.weight], "lr": _RATE})
+        groups.append(Group([prior.to_log_scale.weight], _RATE))
 
     def loss() -> Tensor:
         batch = work.random.choice(work.items, _BATCH // 2)
@@ -143,12 +142,11 @@ def _fit_item_inference(work: _Finishing, tastes: Tensor) -> None:
     _minimise(loss, groups)
 
 
-def _minimise(loss: Callable[[], Tensor], groups: Iterable[dict[str, Any]]) -> None:
-    optimiser = torch.optim.Adam(groups, betas=(0.7, 0.99), fused=True)
-    parameters: list[nn.Parameter] = [parameter for group in optimiser.param_groups for parameter in group["params"]]
-    for parameter in parameters:
+def _minimise(loss: Callable[[], Tensor], groups: list[Group]) -> None:
+    optimiser = Adam(groups, momentum=0.7)
+    for parameter in optimiser.parameters:
         parameter.requires_grad_(True)
     for step in range(_STEPS):
-        descend(optimiser, loss(), 1 - step / _STEPS)
-    for parameter in parameters:
+        optimiser.descend(loss(), 1 - step / _STEPS)
+    for parameter in optimiser.parameters:
         parameter.requires_grad_(False)

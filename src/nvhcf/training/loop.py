@@ -53,6 +53,7 @@ class Schedule:
     patience: int
     cooling: float  # after stopping, the rate falls to nothing over this share of the steps so far
     scout_cools: bool = True  # or else it rests once it has said when to stop
+    peak: float = 1.0  # the highest rate, as a share of the trainer's own
 
 
 def train(
@@ -69,7 +70,7 @@ def train(
     started = time.perf_counter() - (rounds[-1].seconds if rounds else 0)
 
     def one_round(trainer: Trainer) -> float:
-        loss = float(np.mean([trainer.step(rate) for rate in rates[:size].tolist()]))
+        loss = float(np.mean([trainer.step(rate * schedule.peak) for rate in rates[:size].tolist()]))
         return loss if trainer is kept else trainer.validate()
 
     rates, _ = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
@@ -111,16 +112,6 @@ def _has_levelled(rounds: list[Round], schedule: Schedule) -> bool:
         return False
     losses = [round_.validation for round_ in rounds if round_.validation is not None]
     return not losses or min(losses[: -schedule.patience]) - min(losses[-schedule.patience :]) < schedule.tolerance
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, rate: float = 1.0, team: Team = ALONE) -> float:
-    for group in optimiser.param_groups:
-        group["lr"] = group.setdefault("initial_lr", group["lr"]) * rate
-    optimiser.zero_grad()
-    loss.backward()  # type: ignore[no-untyped-call]
-    team.average(parameter.grad for group in optimiser.param_groups for parameter in group["params"])
-    optimiser.step()
-    return loss.item()
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """The default model's main training: hide part of each history, and predict it from the rest."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.arrays import Arrays, under, within
+from nvhcf.arrays import Arrays, under
 from nvhcf.inference.evidence import Evidence
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import PANEL, HybridNetwork, split_items
@@ -17,8 +16,8 @@ from nvhcf.networks.softmax import softmax_log_likelihood
 from nvhcf.networks.sparse import Sparse
 from nvhcf.settings import Settings
 from nvhcf.team import Team
+from nvhcf.training.adam import Adam, Group
 from nvhcf.training.holdout import some_rows
-from nvhcf.training.loop import descend
 from nvhcf.training.tables import Table
 
 _ROW_RATE, _DENSE_RATE = 0.023, 0.002
@@ -70,14 +69,12 @@ class MaskedTrainer:
         offsets = torch.zeros(evidence.n_items, settings.dim + 1, device=device)
         self.offsets = Table(offsets, _ROW_RATE, _OFFSET_DECAY / users)
         self._tables = [self.offsets]
-        groups: list[dict[str, Any]] = [
-            {"params": [self.shared_log_scale], "lr": 0.05},
-            {"params": [network.origin, *network.user.posterior.parameters()], "weight_decay": 0.1 / users},
-        ]
+        encoder = [network.origin, *network.user.posterior.parameters()]
+        groups = [Group([self.shared_log_scale], 0.05), Group(encoder, _DENSE_RATE, decay=0.1 / users)]
         if isinstance(prior := network.item.prior, PriorNetwork) and prior.skip is not None:
             self._tables += [Table(weight, _ROW_RATE, _FEATURE_DECAY / users) for weight in (prior.first, prior.skip)]
-            groups.append({"params": [prior.to_mean.weight], "lr": 0.005, "weight_decay": 3 / users})
-        self._optimiser = torch.optim.Adam(groups, _DENSE_RATE, betas=(0.7, 0.99), fused=True)
+            groups.append(Group([prior.to_mean.weight], 0.005, decay=3 / users))
+        self._optimiser = Adam(groups, momentum=0.7)
 
     def validate_on(self, evidence: Evidence, later: csr_array) -> None:
         users = some_rows(later, _VALIDATION_USERS, np.random.default_rng(self.settings.seed))
@@ -101,7 +98,7 @@ class MaskedTrainer:
         draws = posterior.draw(self.settings.training_draws, generator)
         elbo = softmax_log_likelihood(draws, vectors, bias, targets, given, inclusion)
         elbo = elbo - _KL_WEIGHT * posterior.kl(prior).sum()
-        loss = descend(self._optimiser, -elbo / len(users), rate, self.team)
+        loss = self._optimiser.descend(-elbo / len(users), rate, self.team)
         self._steps += 1
         for table in self._tables:
             table.descend(self._steps, rate, self.team)
@@ -118,28 +115,20 @@ class MaskedTrainer:
         return float(-log_likelihood / max(outcomes, 1e-30))
 
     def state(self) -> Arrays:
-        state = {"steps": torch.tensor(self._steps)} | self._weights_in_place()
-        for number, moments in self._optimiser.state_dict()["state"].items():
-            state |= under(f"adam.{number}", moments)
-        return {name: tensor.detach().cpu().numpy() for name, tensor in state.items()}
+        arrays = {name: tensor.detach().cpu().numpy() for name, tensor in self._changing().items()}
+        return arrays | {"steps": np.array(self._steps)}
 
     @torch.no_grad()
-    def restore(self, arrays: Arrays) -> None:
-        state = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        self._steps, adam = int(state["steps"]), self._optimiser.state_dict()
-        for name, tensor in self._weights_in_place().items():
-            tensor.copy_(state[name])
-        numbers = (number for group in adam["param_groups"] for number in group["params"])
-        adam["state"] = {number: moments for number in numbers if (moments := within(f"adam.{number}", state))}
-        self._optimiser.load_state_dict(adam)
+    def restore(self, state: Arrays) -> None:
+        self._steps = int(state["steps"])
+        for name, tensor in self._changing().items():
+            tensor.copy_(torch.from_numpy(state[name]))
 
-    def _weights_in_place(self) -> dict[str, Tensor]:
-        """All that training changes, besides Adam's moments."""
-        dense = (parameter for group in self._optimiser.param_groups for parameter in group["params"])
-        weights = {f"dense.{number}": parameter for number, parameter in enumerate(dense)}
+    def _changing(self) -> dict[str, Tensor]:
+        tensors = under("dense", self._optimiser.state())
         for number, table in enumerate(self._tables):
-            weights |= under(f"table.{number}", table.state())
-        return weights
+            tensors |= under(f"table.{number}", table.state())
+        return tensors
 
     def _generator(self, purpose: int, number: int) -> torch.Generator:
         seed = np.random.SeedSequence([self.settings.seed, self.team.rank, purpose, number]).generate_state(1)

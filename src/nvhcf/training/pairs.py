@@ -14,7 +14,7 @@ from nvhcf.networks.paper import PaperNetwork, SideBatch
 from nvhcf.networks.precision import fast_products
 from nvhcf.ranking.rows import row_of_each_entry
 from nvhcf.settings import Settings
-from nvhcf.training.loop import descend
+from nvhcf.training.adam import Adam, Group
 
 _RATE = 0.004
 _TILE_SIDE = 1400  # users or items, at most
@@ -37,7 +37,7 @@ class PairTrainer:
         widths = evidence.user_features.width, evidence.item_features.width
         self.network = PaperNetwork(settings, evidence.n_users, evidence.n_items, *widths)
         self.network.start_from(likes.nnz / (len(self._trained[0]) * len(self._trained[1])))
-        self._optimiser = torch.optim.Adam(self.network.parameters(), _RATE, betas=(0.9, 0.99), fused=True)
+        self._optimiser = Adam([Group(list(self.network.parameters()), _RATE)], momentum=0.9)
 
     def step(self, rate: float) -> float:
         users, items = next(self._tiles)
@@ -49,7 +49,7 @@ class PairTrainer:
         with fast_products():
             elbo = self.network.elbo(users, items, liked, unliked, self.generator)
         usual_pairs = self._users[0].nnz * (1 + self.settings.negatives) / self.steps_an_epoch
-        return descend(self._optimiser, -elbo / usual_pairs, rate)
+        return self._optimiser.descend(-elbo / usual_pairs, rate)
 
     @torch.no_grad()
     def validate(self) -> float:

@@ -20,7 +20,6 @@ _BLOCK = 8192  # targets
 _SMALLEST_BUDGET = 512
 _TINY = np.float32(1e-30)
 _STEPS_A_SWEEP = 1.5  # come as near to the solution
-_SPARE = 2  # times as many candidates are proposed as kept, as a rank sees only a part of each overlap
 
 
 def among_all_rows(targets: csr_array, own: Ints, space: Space, k: int, workers: Workers, team: Team) -> csr_array:
@@ -50,7 +49,7 @@ def over_all_columns(targets: csr_array, own: Ints, space: Space, k: int, worker
     weights = []
     for start in range(0, max(len(own), 1), _BLOCK):
         block = Rows.of(targets[start : start + _BLOCK])
-        proposed = find(block, own[start : start + _BLOCK], search, _SPARE * k, workers)
+        proposed = find(block, own[start : start + _BLOCK], search, k, workers)
         overlaps = proposed.likeness * own_norms[proposed.row]
         likeness = proposed.matrix((overlaps / norms[proposed.row]).astype(np.float32), len(space.rows))
         best = _best(team.own_rows_of_sum(likeness), k)
