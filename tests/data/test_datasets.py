@@ -67,14 +67,14 @@ def test_a_download_gives_tidy_tables():
 
 
 def test_the_second_call_reads_the_cache(publisher, tmp_path):
-    assert load_dataset("ml-1m").interactions.equals(load_dataset("ml-1m").interactions)
+    assert load_dataset("ml-1m").events.equals(load_dataset("ml-1m").events)
     assert publisher.requests == 1
     assert {path.name for path in (tmp_path / "nvhcf/ml-1m").iterdir()} == set(FILES)
 
 
 def test_a_folder_needs_no_download(publisher, tmp_path):
     zipfile.ZipFile(io.BytesIO(zipped(FILES))).extractall(tmp_path)
-    assert len(load_dataset("ml-1m", tmp_path / "ml-1m").interactions) == 3
+    assert len(load_dataset("ml-1m", tmp_path / "ml-1m").events) == 3
     with pytest.raises(InputError, match=r"has no ratings\.dat"):
         load_dataset("ml-1m", tmp_path)
     assert publisher.requests == 0
@@ -98,7 +98,7 @@ def test_a_bad_download_is_named_and_leaves_no_trace(publisher, tmp_path, status
         load_dataset("ml-1m")
     assert not list((tmp_path / "nvhcf").iterdir())
     publisher.status, publisher.content = 200, zipped(FILES)
-    assert len(load_dataset("ml-1m").interactions) == 3
+    assert len(load_dataset("ml-1m").events) == 3
 
 
 @pytest.mark.parametrize("limit", ["MAX_DOWNLOAD_BYTES", "MAX_UNPACKED_BYTES"])
@@ -118,7 +118,7 @@ def test_another_release_of_a_changing_data_set_is_a_warning(publisher, monkeypa
     monkeypatch.setitem(SOURCES, "ml-1m", replace(SOURCES["ml-1m"], may_change=True))
     publisher.content = zipped(FILES | {"ratings.dat": FILES["ratings.dat"] * 2})
     with pytest.warns(DataWarning, match="another release"):
-        assert len(load_dataset("ml-1m").interactions) == 6
+        assert len(load_dataset("ml-1m").events) == 6
 
 
 def test_the_command_lists_the_data_sets_without_downloading(publisher):
@@ -131,7 +131,7 @@ def test_the_command_shows_the_terms_and_writes_tables(tmp_path):
     result = CliRunner().invoke(app, ["datasets", "ml-1m", "--out", str(tmp_path / "tidy")])
     assert result.exit_code == 0
     assert "Do not redistribute" in " ".join(result.stderr.split())
-    for name, table in load_dataset("ml-1m")._asdict().items():
+    for name, table in zip(("interactions", "users", "items"), load_dataset("ml-1m"), strict=True):
         assert pl.read_parquet(tmp_path / f"tidy/{name}.parquet").equals(table)
 
 
@@ -161,4 +161,4 @@ def test_published_files_have_their_published_counts(published, name, rows, firs
     tables = load_dataset(name, published(name))
     assert tuple(None if table is None else len(table) for table in tables) == rows
     assert first_item.items() <= tables.items.row(0, named=True).items()
-    assert set(tables.interactions["item_id"]) <= set(tables.items["item_id"])
+    assert set(tables.events["item_id"]) <= set(tables.items["item_id"])

@@ -4,7 +4,7 @@ from scipy.optimize import nnls
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from nvhcf.metrics.ranking import ndcg
+from nvhcf.metrics.ranking import accuracy, hits
 from nvhcf.ranking.dot import DotScores, ItemVectors
 from nvhcf.ranking.montecarlo import Draws, MonteCarloScores
 from nvhcf.ranking.neighbours import Space, neighbour_weights
@@ -131,4 +131,5 @@ def test_a_two_way_matrix_follows_any_changes():
 def test_ndcg_matches_arithmetic():
     truth = csr_array(np.array([[1, 0, 1], [0, 0, 1], [0, 0, 0]]))
     expected = [(1 / np.log2(3)) / (1 + 1 / np.log2(3)), 0, 0]
-    np.testing.assert_allclose(ndcg(np.array([[1, 2], [-1, -1], [0, -1]]), truth), expected)
+    found = hits(np.array([[1, 2], [-1, -1], [0, -1]]), truth)
+    np.testing.assert_allclose(accuracy(found, np.diff(truth.indptr))["ndcg"], expected)

@@ -6,7 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from nvhcf.cli import app
-from nvhcf.data import datasets
+from nvhcf.cli.files import TABLES
+from nvhcf.data.tables import Tables
 from nvhcf.reproduction.corpus import load_corpus
 from nvhcf.reproduction.plan import plan
 from nvhcf.reproduction.running import run
@@ -72,8 +73,8 @@ def test_a_fit_that_another_process_holds_is_left_for_last(corpus, out):
 
 
 def test_without_a_folder_the_publishers_tables_are_loaded(corpus, data_folder, monkeypatch):
-    tables = [pl.read_parquet(data_folder / f"ml-100k/{role}.parquet").reverse() for role in datasets.Tables._fields]
-    monkeypatch.setattr("nvhcf.reproduction.corpus.load_dataset", {"ml-100k": datasets.Tables(*tables)}.get)
+    tables = [pl.read_parquet(data_folder / f"ml-100k/{role}.parquet").reverse() for role in TABLES]
+    monkeypatch.setattr("nvhcf.reproduction.corpus.load_dataset", {"ml-100k": Tables(*tables)}.get)
     assert load_corpus("ml-100k").fingerprint() == corpus.fingerprint()
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nvhcf.cli.console import note, show, show_table
-from nvhcf.cli.files import prepare_table_folder, write_tables
+from nvhcf.cli.files import TABLES, prepare_table_folder, write_tables
 from nvhcf.errors import InputError
 
 
@@ -38,7 +38,7 @@ def datasets(
         prepare_table_folder(out)
     note(f"{name} is published at {source.url}\nTerms (in full in its README): {source.terms}")
     tables = load_dataset(name, folder, cache=cache)
-    for role, table in tables._asdict().items():
+    for role, table in zip(TABLES, tables, strict=True):
         if table is not None:
             show(f"{role}: {len(table):,} rows of {', '.join(table.columns)}")
     if out:

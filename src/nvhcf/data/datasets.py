@@ -16,20 +16,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nvhcf.data.tables import read_table
+from nvhcf.data.tables import Tables, read_table
 from nvhcf.errors import DataWarning, InputError, NVHCFError
 
 MAX_DOWNLOAD_BYTES = 64 << 20
 MAX_UNPACKED_BYTES = 256 << 20
 _TIMEOUT_SECONDS = 30
-
-
-class Tables(NamedTuple):
-    """A data set's tables, in the order that `fit` takes them."""
-
-    interactions: pl.DataFrame
-    users: pl.DataFrame | None
-    items: pl.DataFrame
 
 
 class File(NamedTuple):

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 import polars as pl
 
-from nvhcf.data.columns import listed, name_key, named
+from nvhcf.data.columns import Side, listed, name_key, named
 from nvhcf.data.files import read_file
 from nvhcf.data.frames import frame_kind, is_sparse, to_polars
 from nvhcf.data.ids import as_ids, written_ids
@@ -24,6 +24,17 @@ from nvhcf.errors import InputError
 Table: TypeAlias = Any
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # how Spark, Arrow and polars spell a null in a folder's name
+
+
+class Tables(NamedTuple):
+    """The arguments of `fit`."""
+
+    events: pl.DataFrame
+    users: pl.DataFrame | None = None
+    items: pl.DataFrame | None = None
+
+    def features(self, side: Side) -> pl.DataFrame | None:
+        return self.users if side == "user" else self.items
 
 
 def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame:

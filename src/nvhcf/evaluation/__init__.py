@@ -1,11 +1,12 @@
 """Evaluation on held-out events: splits, scores with their intervals, and comparisons."""
 
+from nvhcf.data.tables import Tables
 from nvhcf.evaluation.comparison import evaluate
 from nvhcf.evaluation.lists import score_lists
 from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.results import Evaluation
 from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives
-from nvhcf.evaluation.splits import Split, Tables, at_random, by_time, cold_samples, leave_latest_out, newcomers
+from nvhcf.evaluation.splits import Split, at_random, by_time, cold_samples, leave_latest_out, newcomers
 from nvhcf.evaluation.tuning import Tuning, tune
 from nvhcf.metrics.intervals import Interval, bootstrap, paired_bootstrap
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import polars as pl
 
-from nvhcf.arrays import Ints
+from nvhcf.arrays import Ints, distinct
 from nvhcf.data.frames import to_polars
 from nvhcf.data.ids import IdMap
 from nvhcf.errors import DataWarning, InputError
@@ -32,7 +32,7 @@ def with_negatives(
         for ids, key in ((users, "user_id"), (items, "item_id"))
     )
     width, asker = len(items) + 1, user[len(touched) :]
-    taken = np.unique((user * width + item)[(user >= 0) & (item >= 0)])
+    taken = distinct((user * width + item)[(user >= 0) & (item >= 0)])
     starts = np.searchsorted(taken, np.arange(len(users) + 1) * width)
     nth = _distinct_draws(len(items) - np.diff(starts)[asker], count, np.random.default_rng(seed))
     # The nth free item lies as far beyond n as there are taken items with at most n free ones before them.

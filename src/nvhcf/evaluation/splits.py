@@ -5,28 +5,18 @@ Events are a frame of user_id and item_id, perhaps with timestamp and is_like. O
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nvhcf.data.columns import Side
 from nvhcf.data.ids import IdMap, unite
+from nvhcf.data.tables import Tables
+from nvhcf.data.ids import factorize
 from nvhcf.errors import InputError
 
 PAIR = ["user_id", "item_id"]
 _COLD_SHARE = 0.3
-
-
-class Tables(NamedTuple):
-    """The arguments of `fit`."""
-
-    events: pl.DataFrame
-    users: pl.DataFrame | None = None
-    items: pl.DataFrame | None = None
-
-    def features(self, side: Side) -> pl.DataFrame | None:
-        return self.users if side == "user" else self.items
 
 
 @dataclass(frozen=True)
@@ -55,10 +45,9 @@ def at_random(tables: Tables, share: float = 0.2, seed: int = 0, *, repeats: boo
     if repeats:
         events = events.sort(events.columns)
         return _parted(tables._replace(events=events), pl.lit(_chosen(len(events), share, seed)))
-    pairs = events.select(PAIR).unique().sort(PAIR)
-    held = pairs.filter(_chosen(len(pairs), share, seed))
-    train, test = (events.join(held, on=PAIR, how=how, maintain_order="left") for how in ("anti", "semi"))
-    return Split(tables._replace(events=train), test.sort(PAIR))
+    user, item = (factorize(events[key])[1].astype(np.int64) for key in PAIR)
+    pairs, pair = np.unique(user << 32 | item, return_inverse=True)
+    return _parted(tables, pl.lit(_chosen(len(pairs), share, seed).gather(pair)))
 
 
 def leave_latest_out(tables: Tables, seed: int = 0, *, repeats: bool = False) -> Split:

@@ -14,8 +14,7 @@ from nvhcf.data.ids import IdMap
 from nvhcf.data.logs import parse_log, read_log
 from nvhcf.data.report import DataReport
 from nvhcf.data.roles import ROLES
-from nvhcf.data.tables import Table
-from nvhcf.evaluation.splits import Tables
+from nvhcf.data.tables import Table, Tables
 from nvhcf.settings import Settings
 
 _FEWEST_RATINGS = 100  # a lone star would pass for the top of a scale from 0 to 1

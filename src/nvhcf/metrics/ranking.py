@@ -23,10 +23,6 @@ def ideal_gain(relevant: Ints, k: int) -> NDArray[np.float64]:
     return gains
 
 
-def ndcg(lists: Ints, truth: csr_array) -> NDArray[np.float64]:
-    return accuracy(hits(lists, truth), np.diff(truth.indptr))["ndcg"]
-
-
 def accuracy(found: Flags, relevant: Ints) -> dict[str, NDArray[np.float64]]:
     """The metrics as trec_eval defines them, from users x k hits and each user's number of relevant items."""
     k = found.shape[1]

@@ -9,9 +9,9 @@ import polars as pl
 from nvhcf.data.columns import find, listed, named
 from nvhcf.data.datasets import load_dataset
 from nvhcf.data.ids import IdMap
-from nvhcf.data.tables import read_table
+from nvhcf.data.tables import Tables, read_table
 from nvhcf.errors import InputError
-from nvhcf.evaluation.splits import PAIR, Tables
+from nvhcf.evaluation.splits import PAIR
 
 TITLES = {"ml-100k": "ML-100K", "ml-1m": "ML-1M", "lastfm-2k": "Lastfm"}
 

@@ -7,10 +7,11 @@ from functools import partial
 import polars as pl
 
 from nvhcf.data.columns import Side
+from nvhcf.data.tables import Tables
 from nvhcf.evaluation.lists import score_lists
 from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives
-from nvhcf.evaluation.splits import PAIR, Tables, cold_samples, leave_latest_out, newcomers
+from nvhcf.evaluation.splits import PAIR, cold_samples, leave_latest_out, newcomers
 from nvhcf.reproduction.corpus import Corpus
 
 _CUT_OFFS = (5, 10)

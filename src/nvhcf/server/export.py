@@ -1,7 +1,5 @@
 """From a journal to the tables for the next training."""
 
-from typing import NamedTuple
-
 import polars as pl
 
 from nvhcf.data.columns import Side
@@ -9,7 +7,7 @@ from nvhcf.data.ids import IdMap, integers_if_all
 from nvhcf.data.layout import count
 from nvhcf.data.logs import parse_log, read_log
 from nvhcf.data.roles import ROLES
-from nvhcf.data.tables import Table, blaming
+from nvhcf.data.tables import Table, Tables, blaming
 from nvhcf.errors import InputError
 from nvhcf.model.recommender import NVHCF
 from nvhcf.model.state import newest
@@ -18,12 +16,6 @@ from nvhcf.server.ledger import as_log, tally
 from nvhcf.server.replay import backlog, replay_removals, replay_rows
 
 _SAME = ["user", "item", "event", "rating"]  # all that can be compared of events that the model cannot read
-
-
-class Tables(NamedTuple):
-    events: pl.DataFrame
-    users: pl.DataFrame | None
-    items: pl.DataFrame | None
 
 
 def export(model: NVHCF, contents: Contents, log: Table = None) -> Tables:
