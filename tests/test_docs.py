@@ -57,6 +57,8 @@ class Session:
 
     def run(self, block):
         if block.language == "python":
+            if "LightFM(" in block.text:
+                pytest.importorskip("lightfm")
             exec(block.text, self.names)
         elif block.language == "toml":
             Settings(**tomllib.loads(block.text))
