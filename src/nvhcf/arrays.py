@@ -1,4 +1,4 @@
-"""Names for the array types that the layers hand to each other."""
+"""The array types that the layers hand to each other, and what all of them do with arrays."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -20,6 +20,12 @@ def under(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
 
 def within(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+
+
+def distinct(values: Ints) -> Ints:
+    """Sorted. From NumPy 2.3 on `np.unique` hashes, which is many times slower when most values differ."""
+    ordered = np.sort(values)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
 def bytes_of(array: Array) -> memoryview:

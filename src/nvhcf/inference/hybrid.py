@@ -152,7 +152,8 @@ class HybridScorer(Scorer[HybridProfiles]):
         rows, vectors, _, links = profiles
         terms = [Term(rows, links[name], graph.rows) for name, graph in self.graphs.items()]
         terms.append(Term(rows, links["peers"], self.evidence.likes.rows))
-        return Scores(DotScores(vectors.take(rows, axis=0), self._item_vectors), terms)
+        is_everyone = len(rows) == len(vectors) and (rows[1:] > rows[:-1]).all()
+        return Scores(DotScores(vectors if is_everyone else vectors.take(rows, axis=0), self._item_vectors), terms)
 
     def described_as(self, profiles: HybridProfiles, item: int, features: csr_array) -> Floats:
         vectors, peers = self._gated_items(self.reader.supposed_items(np.full(features.shape[0], item), features))

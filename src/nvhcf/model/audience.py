@@ -32,6 +32,14 @@ class Group(NamedTuple):
     features: Rows
 
 
+class _Profiles(NamedTuple):
+    """The feature rows that came with a request."""
+
+    line: Ints  # of each user in the two below, or -1
+    table: pl.DataFrame
+    matrix: csr_array
+
+
 class Audience:
     """People are the distinct ones among the users asked for."""
 
@@ -85,9 +93,23 @@ class Audience:
 
     def profile(self, position: int) -> pl.DataFrame:
         """The feature row that counts for one user."""
-        if self._profiles is not None and (line := self._profiles[0][position]) >= 0:
-            return self._profiles[1][int(line)]
+        if self._profiles is not None and (line := self._profiles.line[position]) >= 0:
+            return self._profiles.table[int(line)]
         return self._state.users.rows(self.rows[position : position + 1])
+
+    def features(self, positions: Ints) -> csr_array:
+        """The encoded rows that count."""
+        stored, rows = self._state.scorer.evidence.user_features, self.rows[positions]
+        given = self._profiles
+        if given is not None and len(self) == given.matrix.shape[0] == 1 and given.line[0] == 0:
+            return given.matrix  # one visitor with a profile, who should not wait for the general case
+        features, known = Rows.empty(len(rows)), np.flatnonzero(rows >= 0)
+        if len(known):
+            features.assign(known, *stored.rows.select(rows[known]))
+        if given is not None:
+            told = np.flatnonzero(given.line[positions] >= 0)
+            features.assign(told, *Rows.of(given.matrix).select(given.line[positions[told]]))
+        return features.matrix(slice(None), stored.width)
 
     def _stored(self, positions: Ints) -> Group:
         state, rows = self._state, self.rows[positions]
@@ -97,24 +119,11 @@ class Audience:
 
     def _inferred(self, positions: Ints) -> Group:
         scorer, feedback = self._state.scorer, self.events(positions)[1]
-        histories = scorer.evidence.supposing(self.rows[positions], Likes.of(feedback), self._features(positions))
+        histories = scorer.evidence.supposing(self.rows[positions], Likes.of(feedback), self.features(positions))
         likes, features = Rows.of(histories.likes), Rows.of(histories.features)
         return Group(
             positions, scorer.inferred(histories), np.arange(len(positions)), seen_in(feedback), likes, features
         )
-
-    def _features(self, positions: Ints) -> csr_array:
-        stored, rows = self._state.scorer.evidence.user_features, self.rows[positions]
-        if self._profiles is not None and len(self) == self._profiles[2].shape[0] == 1 + self._profiles[0][0]:
-            return self._profiles[2]  # one visitor with a profile, who should not wait for the general case
-        features, known = Rows.empty(len(rows)), np.flatnonzero(rows >= 0)
-        if len(known):
-            features.assign(known, *stored.rows.select(rows[known]))
-        if self._profiles is not None:
-            line, _, given = self._profiles
-            told = np.flatnonzero(line[positions] >= 0)
-            features.assign(told, *Rows.of(given).select(line[positions[told]]))
-        return features.matrix(slice(None), stored.width)
 
     def _read_history(self, history: Table) -> Rows:
         state, (people, of_user) = self._state, self.people
@@ -131,8 +140,7 @@ class Audience:
         self._is_inferred |= events.lengths(of_user) > 0
         return events
 
-    def _read_features(self, features: Table) -> tuple[Ints, pl.DataFrame, csr_array]:
-        """Each user's line, or -1, in a table and in its matrix."""
+    def _read_features(self, features: Table) -> _Profiles:
         state = self._state
         if len(self) == 1 and isinstance(features, Mapping) and _is_bare_profile(features, state):
             features = [{"user_id": self.ids[0], **features}]
@@ -142,7 +150,7 @@ class Audience:
         if len(line) and len(given.ids) and not (line >= 0).any():
             warn("No row of user_features belongs to a user who was asked for. Check that the ids are spelt alike.")
         self._is_inferred |= line >= 0
-        return line, *state.users.merged(given)
+        return _Profiles(line, *state.users.merged(given))
 
 
 def _is_bare_profile(features: Mapping[Any, Any], state: State) -> bool:

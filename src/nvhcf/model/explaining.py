@@ -7,10 +7,10 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Floats, Ints
+from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.errors import InputError
 from nvhcf.inference.evidence import Likes
 from nvhcf.model.audience import Audience
-from nvhcf.model.members import Members, balanced
 from nvhcf.model.request import Columns
 from nvhcf.model.state import State
 from nvhcf.ranking.rows import kept, row_of_each_entry
@@ -24,11 +24,15 @@ def explain(state: State, audience: Audience, item_id: Any) -> Columns:
     items = state.items.require([None] if item_id is None else item_id)
     if len(audience) != 1 or len(items) != 1:
         raise InputError("explain takes one user and one item.")
-    scorer, item = state.scorer, int(items[0])
-    likes = Likes.of(audience.events(np.zeros(1, np.int32))[1])
+    scorer, settings, item, user = state.scorer, state.settings, int(items[0]), np.zeros(1, np.int32)
+    likes = Likes.of(audience.events(user)[1])
     liked = _closest(state, likes.matrix.indices, item)
-    user_values, user_features = _without_each_value(state.users, audience.profile(0), state.settings.user_prior)
-    item_values, item_features = _without_each_value(state.items, state.items.rows(items), state.settings.item_prior)
+    user_values, user_features = _without_each_value(
+        state.users.encoder, audience.profile(0), audience.features(user), settings.user_prior
+    )
+    item_values, item_features = _without_each_value(
+        state.items.encoder, state.items.rows(items), scorer.evidence.item_features.matrix(items), settings.item_prior
+    )
 
     # The user's trial 0 leaves nothing out. Then each lacks one like, and then each one value.
     trials = np.arange(1 + len(liked) + len(user_values))
@@ -55,10 +59,11 @@ def _closest(state: State, liked: Ints, item: int) -> Ints:
     return liked[np.sort(np.argsort(-np.abs(vectors[liked] @ vectors[item]), kind="stable")[:MOST_LIKES])]
 
 
-def _without_each_value(members: Members, row: pl.DataFrame, counts: bool) -> tuple[list[str], csr_array]:
-    """The values of a feature row that count, and its encoding: first whole, then without each of them."""
-    encoder, names = members.encoder, list(members.encoder.readers)
-    whole = balanced(encoder.transform(row, 1), encoder)
+def _without_each_value(
+    encoder: FeatureEncoder, row: pl.DataFrame, whole: csr_array, counts: bool
+) -> tuple[list[str], csr_array]:
+    """The values of a feature row, if it counts, and copies of its encoding: the whole, then one without each value."""
+    names = list(encoder.readers)
     widths = [block.stop - block.start for block in encoder.blocks]
     source = np.repeat(np.array([names.index(block.name) for block in encoder.blocks], int), widths)
     columns = np.unique(source[whole.indices] if counts else source[:0])

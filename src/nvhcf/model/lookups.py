@@ -17,16 +17,19 @@ from nvhcf.ranking.heap import empty_lists, largest
 from nvhcf.workers import serial_blas
 
 _SCORES_A_TASK = 2**22
+_VECTORS_A_BLOCK = 2048  # which stay in the cache between their two uses
 
 
 def similar(state: State, side: Side, ids: Any, query: Query) -> Columns:
     members, vectors = state.members(side), state.scorer.embeddings(side).mean
     rows = members.find(ids, f"{side}s")
-    inverse_length = 1 / np.sqrt(np.einsum("nd,nd->n", vectors, vectors) + np.float32(1e-30))
 
     def cosines(own: Ints) -> Floats:
-        tile: Floats = (vectors[own] * inverse_length[own, None]) @ vectors.T
-        tile *= inverse_length
+        tile, directions = np.empty((len(own), len(vectors)), np.float32), vectors[own]
+        directions *= _inverse_lengths(directions)[:, None]
+        for start in range(0, len(vectors), _VECTORS_A_BLOCK):
+            block = slice(start, start + _VECTORS_A_BLOCK)
+            np.multiply(directions @ vectors[block].T, _inverse_lengths(vectors[block]), out=tile[:, block])
         tile.clip(-1, 1, out=tile)
         tile[np.arange(len(own)), own] = -np.inf
         return tile
@@ -62,6 +65,11 @@ def stored_events(state: State, users: Any) -> pl.DataFrame:
             "event": types.gather(events.kind + 1),
         }
     )
+
+
+def _inverse_lengths(vectors: Floats) -> Floats:
+    inverse: Floats = 1 / np.sqrt(np.einsum("nd,nd->n", vectors, vectors) + np.float32(1e-30))
+    return inverse
 
 
 def _lists(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -307,7 +308,7 @@ class NVHCF:
         return f"<NVHCF, {self.settings.architecture} architecture, {size}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """For `copy.deepcopy` and process pools."""
+        """For `copy` and process pools."""
         with self._turn():
             arrays = self._fitted and {name: array.copy() for name, array in packed(self._fitted).items()}
         return {
@@ -321,6 +322,10 @@ class NVHCF:
     def __setstate__(self, state: dict[str, Any]) -> None:
         NVHCF.__init__(self, state["settings"], **{name: state[name] for name in ("threads", "device", "progress")})
         self._fitted = state["arrays"] and unpacked(state["arrays"], self._workers)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """The default would copy every array a second time."""
+        return copy(self)
 
     @property
     def _state(self) -> State:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Floats, Ints, distinct
 from nvhcf.data.columns import listed, named
 from nvhcf.data.ids import IdMap, unite
 from nvhcf.data.tables import Table
@@ -36,7 +36,7 @@ class Request:
 
     def __init__(self, state: State, audience: Audience, query: Query, items: Any, exclude: Any) -> None:
         self._state, self._audience, self._query, self._removals = state, audience, query, state.removals
-        self._allowed = None if items is None else np.unique(state.items.find(items, "items"))
+        self._allowed = None if items is None else distinct(state.items.find(items, "items"))
         if query.where:
             matches = matching(state.items, query.where)
             self._allowed = np.flatnonzero(matches) if self._allowed is None else self._allowed[matches[self._allowed]]
