@@ -7,15 +7,16 @@ Each folder holds interactions, users and items as Parquet. Without any, the pub
 
 import argparse
 import os
-import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from tempfile import mkdtemp
 from typing import Any
 
 import peers
 from data import SCENARIOS, K, header, name_of, ndcg, our_ndcg, row, split
+from measuring import median_seconds
 
 from nvhcf import NVHCF
 from nvhcf.cli.files import write_tables
@@ -33,12 +34,9 @@ PEERS = {"als": peers.ALS, "lightfm": peers.LightFM, "ease": peers.EASE, "bivae"
 
 def timed(fit: Callable[[], Any]) -> tuple[Any, float]:
     """The median of three fits, or of as many as start within five seconds."""
-    times: list[float] = []
-    while len(times) < 3 and sum(times) < 5:
-        started = time.perf_counter()
-        model = fit()
-        times.append(time.perf_counter() - started)
-    return model, median(times)
+    latest: deque[Any] = deque(maxlen=1)
+    seconds = median_seconds(lambda _: latest.append(fit()), runs=3, budget=5)
+    return latest[0], seconds
 
 
 def compare(folder: Path, wanted: list[str]) -> dict[str, float]:

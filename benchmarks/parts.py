@@ -5,7 +5,6 @@ python benchmarks/parts.py {ablation,features,one-scale,busy,text} FOLDER ...
 
 import subprocess
 import sys
-import time
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 from data import SCENARIOS, Split, header, name_of, ndcg, our_ndcg, row, split
+from measuring import median_seconds
 
 from nvhcf import NVHCF
 from nvhcf.inference.gates import USER_GATES, Gates
@@ -91,9 +91,7 @@ def one_scale(splits: dict[str, Split]) -> None:
 
 def busy(splits: dict[str, Split]) -> None:
     def seconds(data: Split) -> float:
-        started = time.perf_counter()
-        fitted(data)
-        return time.perf_counter() - started
+        return median_seconds(lambda _: fitted(data), runs=1)
 
     header("fit, s", "idle", "every core busy", "ratio")
     for name, data in splits.items():
@@ -117,4 +115,6 @@ def text(splits: dict[str, Split]) -> None:
 
 if __name__ == "__main__":
     jobs = {"ablation": ablation, "features": features, "one-scale": one_scale, "busy": busy, "text": text}
+    if len(sys.argv) < 3 or sys.argv[1] not in jobs:
+        sys.exit(__doc__)
     jobs[sys.argv[1]]({name_of(folder): split(folder, seed=1) for folder in map(Path, sys.argv[2:])})

@@ -4,13 +4,14 @@ python benchmarks/ranking.py [ITEMS ...]
 """
 
 import sys
-import time
 from collections.abc import Callable
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import numpy as np
 import polars as pl
+from data import header, row
 from implicit.als import AlternatingLeastSquares
+from measuring import median_seconds
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
@@ -22,12 +23,8 @@ EVENTS = 800_000
 
 
 def seconds(call: Callable[[int], object], runs: int) -> float:
-    times = []
-    for run in range(runs + 1):
-        started = time.perf_counter()
-        call(run)
-        times.append(time.perf_counter() - started)
-    return median(times[1:])
+    call(runs)  # to warm up
+    return median_seconds(call, runs)
 
 
 def compare(n_items: int) -> float:
@@ -55,16 +52,12 @@ def compare(n_items: int) -> float:
     described = seconds(lambda run: model.recommend(["guest"], history=sessions[run], user_features=profile), 500)
     peer_everyone = best_of_peer(lambda _: peer.recommend(np.arange(len(users)), seen), 2)
     peer_one = best_of_peer(lambda run: peer.recommend(run, rows[run]), 500)
-    print(
-        f"| {n_items:,} | {everyone:.2f} s | {peer_everyone:.2f} s | {peer_everyone / everyone:.2f} "
-        f"| {one * 1e3:.2f} ms | {peer_one * 1e3:.2f} ms | {session * 1e3:.2f} ms | {described * 1e3:.2f} ms |",
-        flush=True,
-    )
+    singly = (f"{1e3 * each:.2f} ms" for each in (one, peer_one, session, described))
+    row(f"{n_items:,}", f"{everyone:.2f} s", f"{peer_everyone:.2f} s", f"{peer_everyone / everyone:.2f}", *singly)
     return peer_everyone / everyone
 
 
 if __name__ == "__main__":
-    print("| items | all users | implicit | ratio | one user | implicit | new session | with a profile |")
-    print("|---|---|---|---|---|---|---|---|")
+    header("items", "all users", "implicit", "ratio", "one user", "implicit", "new session", "with a profile")
     ratios = [compare(int(size)) for size in sys.argv[1:] or (4000, 40_000, 100_000)]
     print(f"\nAll users: {geometric_mean(ratios):.2f} times as fast as implicit (geometric mean).")

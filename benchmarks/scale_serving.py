@@ -17,19 +17,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
+from measuring import megabytes, restart_peak
+
 SAMPLE = 2000
-
-
-def megabytes(field: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
 @contextmanager
 def measured(name: str) -> Iterator[None]:
     """Resident memory counts the pages of a mapped file, which processes share. Private memory does not."""
-    Path("/proc/self/clear_refs").write_text("5")  # the peak starts afresh
-    resident, private, done = megabytes("VmRSS"), [megabytes("RssAnon")], Event()
+    resident, private, done = restart_peak(), [megabytes("RssAnon")], Event()
 
     def watch() -> None:
         while not done.wait(0.05):

@@ -20,7 +20,6 @@ class Job(NamedTuple):
 CONSTANT = Job("constant", 1)
 CATALOGUE = Job("the catalogue", 10)
 USERS = Job("the users", 10)
-FANS = Job("an item's fans", 10)
 LOG = Job("the log", 10)
 MODEL = Job("the model", 10)
 PAIRS = Job("users x items", 100)
@@ -114,7 +113,7 @@ CALLS = [
     Row("score_lists", "", USERS, lambda s: evaluation.score_lists(s.lists, s.test)),
     Row("bootstrap", "", USERS, lambda s: evaluation.bootstrap(s.ranks)),
     Row("paired_bootstrap", "", USERS, lambda s: evaluation.paired_bootstrap(s.ranks, s.ranks[::-1])),
-    Row("update", "one event", FANS, lambda s: s.model.update([s.event()])),
+    Row("update", "one event", CONSTANT, lambda s: s.model.update([s.event()])),
     Row("update", "a new user", CONSTANT, lambda s: s.model.update(user_features=[s.new_user()])),
     Row("update", "a new item", CONSTANT, lambda s: s.model.update(item_features=[s.new_item()])),
     Row("update", "a day's events", LOG, lambda s: s.model.update(s.today)),
@@ -137,6 +136,8 @@ COMMANDS = [
     _command("explain", "", MODEL, lambda s: f"shop.nvhcf --user {s.user()} --item {s.item()}"),
     _command("update", "a day's events", MODEL, lambda s: "shop.nvhcf today.csv --out saved.nvhcf"),
     _command("export", "with the log", LOG, lambda s: f"shop.nvhcf --journal {s.journal} --log shop -o {s.new_path()}"),
+    _command("compact", "", MODEL, lambda s: f"shop.nvhcf --journal {s.journal}"),
+    _command("remove", "one user", MODEL, lambda s: f"{s.spare} --user {s.user()}"),
     Row("nvhcf serve", "until the first list", MODEL, _serve),
 ]
 
@@ -158,7 +159,7 @@ ROUTES = [
     _route("GET /", "", CONSTANT),
     _route("GET /docs", "", CONSTANT),
     _route("GET /openapi.json", "", CONSTANT),
-    _route("POST /events", "one", FANS, body=lambda s: {"events": [s.event()]}),
+    _route("POST /events", "one", CONSTANT, body=lambda s: {"events": [s.event()]}),
     _route("PUT /users", "one", CONSTANT, body=lambda s: {"users": [s.new_user()]}),
     _route("PUT /items", "one", CONSTANT, body=lambda s: {"items": [s.new_item()]}),
     _route("DELETE /users/{user_id}", "", MODEL, lambda s: f"/users/{s.user()}"),

@@ -1,5 +1,7 @@
 """A generated shop with all that the rows of the timing table need of it. Each thing is made when first asked for."""
 
+import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import count
@@ -22,7 +24,7 @@ _DAYS = 365
 class TimedShop:
     """Its folder holds the tables as CSV under `shop`, their last day as today.csv, and shop.nvhcf."""
 
-    def __init__(self, folder: Path, size: tuple[int, int, int], stack: ExitStack) -> None:
+    def __init__(self, folder: Path, size: Sequence[int], stack: ExitStack) -> None:
         self.folder, self.file, self._stack = folder, folder / "shop.nvhcf", stack
         self.tables = self.events, self.users, self.items = generate_shop(*size, seed=SEED)
         self.today = self.events.tail(len(self.events) // _DAYS)
@@ -110,6 +112,12 @@ class TimedShop:
         with serving(self.file, self.folder / (journal := self.new_path(".journal"))) as server:
             server.ask("POST", "/events", {"events": self.today.select("user_id", "item_id").to_dicts()})
         return journal
+
+    @cached_property
+    def spare(self) -> Path:
+        """A model file for a command to change."""
+        shutil.copy(self.file, self.folder / (spare := self.new_path(".nvhcf")))
+        return spare
 
     @cached_property
     def server(self) -> Server:

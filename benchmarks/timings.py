@@ -1,23 +1,29 @@
 """Time and memory of every public call, command and route, on a generated shop and on one of ten times its size.
 
-It prints the table of docs/timings.md. The exit status is 1 if a row grows faster than its job. Needs the dev extra.
+It prints the table of docs/timings.md. The exit status is 1 if a row grows faster than its job. It needs Linux, and the
+extras `tune` and `index`.
 """
 
 import argparse
+import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+# Polars' allocator would keep what one row has freed, and the next row would seem to need nothing.
+os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:50,muzzy_decay_ms:0"
+
 from data import header, row
 from measuring import median_seconds, megabytes, restart_peak
 from timed_rows import ALONE, CALLS, COMMANDS, ELSEWHERE, ROUTES, Row
 from timed_shop import TimedShop
 
-SIZES = (7_000, 1_500, 130_000), (70_000, 15_000, 1_300_000)  # users, items and events
+LARGE = 70_000, 15_000, 1_300_000  # users, items and events
 SLACK = 2  # for noise, and for what fits the processor's caches in the small shop only
 LEAST_MEGABYTES = 5  # less than this says more about the allocator than about the call
 RUNS, SECONDS = 41, 0.5  # whichever ends first
@@ -31,15 +37,15 @@ class Cost(NamedTuple):
 Meter = Callable[[Row, TimedShop], Cost]
 
 
-def seconds_of(timed: Row, run: Callable[[int], object]) -> float:
-    return median_seconds(run, 1 if timed.once else RUNS, SECONDS)
-
-
 def in_process(timed: Row, shop: TimedShop, pid: int | str = "self") -> Cost:
-    """The memory is what the runs add to the process."""
+    """The memory is what one run adds to the process."""
+    time.sleep(0.15)  # for that allocator
     before = restart_peak(pid)
-    seconds = seconds_of(timed, lambda _: timed.run(shop))
-    return Cost(seconds, max(megabytes("VmHWM", pid) - before, 0))
+    seconds = median_seconds(lambda _: timed.run(shop), runs=1)
+    added = max(megabytes("VmHWM", pid) - before, 0)
+    if seconds < SECONDS and not timed.once:
+        seconds = median_seconds(lambda _: timed.run(shop), RUNS, SECONDS)
+    return Cost(seconds, added)
 
 
 def in_server(timed: Row, shop: TimedShop) -> Cost:
@@ -47,8 +53,9 @@ def in_server(timed: Row, shop: TimedShop) -> Cost:
 
 
 def as_process(timed: Row, shop: TimedShop) -> Cost:
+    """The memory is the whole process's."""
     peaks: list[float] = []
-    return Cost(seconds_of(timed, lambda _: peaks.append(timed.run(shop))), max(peaks))
+    return Cost(median_seconds(lambda _: peaks.append(timed.run(shop)), RUNS, SECONDS), max(peaks))
 
 
 def compare(timed: Row, meter: Meter, small_shop: TimedShop, large_shop: TimedShop) -> bool:
@@ -78,11 +85,10 @@ def duration(seconds: float) -> str:
     return f"{1e3 * seconds:.{0 if seconds >= 0.01 else 1 if seconds >= 0.001 else 2}f} ms"
 
 
-def print_table(pattern: str, folder: Path, stack: ExitStack) -> bool:
+def print_table(pattern: str, shops: list[TimedShop]) -> bool:
     def chosen(rows: list[Row]) -> list[Row]:
         return [timed for timed in rows if re.search(pattern, f"{timed.subject} {timed.case}")]
 
-    shops = [TimedShop(folder / str(size[0]), size, stack) for size in SIZES]
     header("what", "small", "large", "growth", "its job's growth", "small, MB", "large, MB")
     parts = (CALLS, in_process), (COMMANDS, as_process), (ROUTES, in_server)
     verdicts = [compare(timed, meter, *shops) for rows, meter in parts for timed in chosen(rows)]
@@ -99,10 +105,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("pattern", nargs="?", default="", help="Only the rows that match, such as '^GET|explain'.")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="Keep the shops and models there, for another run.")
+    parser.add_argument("--large", type=int, nargs=3, default=LARGE, metavar=("USERS", "ITEMS", "EVENTS"))
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder = arguments.keep or Path(stack.enter_context(TemporaryDirectory()))
-        return int(not print_table(arguments.pattern, folder, stack))
+        sizes = [count // 10 for count in arguments.large], arguments.large
+        shops = [TimedShop(folder / "x".join(map(str, size)), size, stack) for size in sizes]
+        return int(not print_table(arguments.pattern, shops))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What numba and threadpoolctl leave to their callers."""
+"""What numba, threadpoolctl and polars leave to their callers."""
 
 import importlib
 import subprocess
@@ -18,6 +18,13 @@ with threadpool_limits(2, "blas"), serial_blas():
     print({library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"})
 """
 
+POLARS_THREADS = """
+from nvhcf.cli import app
+app(["similar", "no.nvhcf", "--item", "1", "--threads", "3"], standalone_mode=False)
+import polars
+print(polars.thread_pool_size())
+"""
+
 
 def test_a_kernel_is_compiled_again_when_one_that_it_imports_changes(tmp_path, monkeypatch):
     def twice(value):
@@ -35,3 +42,8 @@ def test_a_kernel_is_compiled_again_when_one_that_it_imports_changes(tmp_path, m
 def test_a_blas_that_is_loaded_later_is_held_to_one_thread_too():
     done = subprocess.run([sys.executable, "-c", LATER_BLAS], capture_output=True, text=True, check=True)
     assert done.stdout.strip() in ("{1}", "set()")  # Apple's BLAS has no thread count
+
+
+def test_a_commands_threads_also_limit_polars():
+    done = subprocess.run([sys.executable, "-c", POLARS_THREADS], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "3"
