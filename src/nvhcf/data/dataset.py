@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from nvhcf.arrays import distinct
 from nvhcf.data.catalogue import KeyedTable, combine, read_keyed
 from nvhcf.data.columns import Side, listed
 from nvhcf.data.describe import describe_features, describe_log
@@ -159,7 +160,7 @@ def _count_matches(tables: list[KeyedTable], side: Side, logged: pl.Series, caut
     """How many of the log's ids each table describes. None is an error, and few a warning."""
     log = IdMap(logged)
     found = [rows[rows >= 0] for rows in (log.lookup(table.ids) for table in tables)]
-    described = len(np.unique(np.concatenate(found))) if found else 0
+    described = len(distinct(np.concatenate(found))) if found else 0
     for table, rows in zip(tables, found, strict=True):
         fix = f"Check that both spell ids alike, or name another column with {option(f'{side}_key')}."
         if table.source.frame.is_empty():

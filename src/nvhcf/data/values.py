@@ -7,8 +7,10 @@ Blanks and the usual words for "missing" become nulls. Any other unreadable valu
 import re
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
+from nvhcf.arrays import Array
 from nvhcf.errors import InputError
 
 TIME = pl.Datetime("us")
@@ -67,6 +69,11 @@ def parse_times(series: pl.Series, day_first: bool | None = None, *, strict: boo
     if strict and times.null_count() > series.null_count() and (bad := unread(series, times)).any():
         raise value_error(series, bad, "is not a date", "Write it like 2024-01-31 or 2024-01-31 13:45:00.")
     return times
+
+
+def as_times(seconds: Array) -> pl.Series:
+    """Epoch seconds as a column of times, with null for NaN."""
+    return pl.Series("timestamp", np.round(seconds * 1e6), nan_to_null=True).cast(pl.Int64, strict=False).cast(TIME)
 
 
 def uses_decimal_comma(text: pl.Series) -> bool | None:

@@ -19,10 +19,11 @@ from nvhcf.data.feedback import Feedback
 from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import FeatureRows
 from nvhcf.data.tables import blaming
+from nvhcf.data.values import as_times
 from nvhcf.errors import DataWarning
 from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.splits import PAIR
-from nvhcf.evaluation.tidy import Tidy, as_times
+from nvhcf.evaluation.tidy import Tidy
 from nvhcf.model.recommender import NVHCF
 from nvhcf.settings import Settings
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nvhcf.arrays import Array
 from nvhcf.data.catalogue import combine, read_keyed
 from nvhcf.data.columns import Side, named
 from nvhcf.data.dataset import Dataset, read_dataset
@@ -15,6 +14,7 @@ from nvhcf.data.logs import parse_log, read_log
 from nvhcf.data.report import DataReport
 from nvhcf.data.roles import ROLES
 from nvhcf.data.tables import Table, Tables
+from nvhcf.data.values import as_times
 from nvhcf.settings import Settings
 
 _FEWEST_RATINGS = 100  # a lone star would pass for the top of a scale from 0 to 1
@@ -47,11 +47,6 @@ class Tidy:
         if "rating" in events.columns and (events["rating"] != 0).sum() < _FEWEST_RATINGS:
             settings = settings.model_copy(update={"like_threshold": self.report.like_threshold})
         return replace(self, tables=tables, settings=settings)
-
-
-def as_times(seconds: Array) -> pl.Series:
-    microseconds = pl.Series("timestamp", np.round(seconds * 1e6), nan_to_null=True)
-    return microseconds.cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
 
 
 def _log(interactions: Table, whole: Dataset) -> dict[str, pl.Series]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.data.columns import Side
+from nvhcf.data.values import as_times
 from nvhcf.model.conditions import matching
 from nvhcf.model.members import Members
 from nvhcf.model.query import Query
@@ -54,14 +55,13 @@ def audiences(state: State, items: Any, query: Query) -> Columns:
 def stored_events(state: State, users: Any) -> pl.DataFrame:
     rows = state.users.find(users, "users")
     events = events_in(*state.events.select(rows))
-    microseconds = pl.Series(np.round(events.time * 1e6), nan_to_null=True).cast(pl.Int64, strict=False)
     types = pl.Series([None, *state.schema.event_types], dtype=pl.String)
     return pl.DataFrame(
         {
             "user_id": state.users.ids.take(rows[events.user]),
             "item_id": state.items.ids.take(events.item),
             "weight": events.weight,
-            "timestamp": microseconds.cast(pl.Datetime("us")),
+            "timestamp": as_times(events.time),
             "event": types.gather(events.kind + 1),
         }
     )
