@@ -21,6 +21,9 @@ atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr)
 from nvhcf.cli import main
 main()
 """
+_TORCHRUN = (
+    "-m torch.distributed.run --no-python --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+)
 
 
 class Server(NamedTuple):
@@ -59,9 +62,10 @@ def median_seconds(call: Callable[[int], object], runs: int, budget: float = flo
     return median(times)
 
 
-def run_command(arguments: str, folder: Path) -> float:
-    """Returns its peak memory in megabytes."""
-    command = [sys.executable, "-c", _COMMAND, *arguments.split()]
+def run_command(arguments: str, folder: Path, ranks: int = 1) -> float:
+    """Returns its peak memory in megabytes: under torchrun, that of the largest rank."""
+    torchrun = [sys.executable, *_TORCHRUN.split(), f"--nproc-per-node={ranks}"] if ranks > 1 else []
+    command = [*torchrun, sys.executable, "-c", _COMMAND, *arguments.split()]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"nvhcf {arguments} failed: {done.stderr}")
@@ -84,4 +88,4 @@ def serving(model: Path, journal: Path) -> Iterator[Server]:
 
 
 def _field(status: str, name: str) -> float:
-    return int(re.findall(rf"{name}:\s+(\d+) kB", status)[0]) * 1024 / 1e6
+    return max(map(int, re.findall(rf"{name}:\s+(\d+) kB", status))) * 1024 / 1e6
