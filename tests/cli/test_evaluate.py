@@ -130,7 +130,9 @@ def test_tuning_resumes_and_train_reads_its_file(nvhcf, log):
 @pytest.mark.parametrize("options", [(), ("--dim", 128)])
 def test_tuning_searches_the_papers_dim_unless_it_is_given(nvhcf, log, options):
     command = "tune", saved(log.head(300)), "--paper", "--epochs", 1, "--trials", 1, "--out", "best.toml"
-    assert ("with dim=" in nvhcf(*command, *options).stderr) == (not options)
+    said = nvhcf(*command, *options).stderr
+    assert ("with dim=" in said) == (not options)
+    assert "with the untuned settings" in said  # which the one trial is
 
 
 def test_tuning_never_sees_the_test_part_and_ends_when_all_is_tried(small_shop):

@@ -13,6 +13,7 @@ import pytest
 
 from nvhcf import NVHCF
 from nvhcf.server.journal import JournalError
+from nvhcf.server.served import rehearse
 
 
 def stored_bytes(model_file):
@@ -185,6 +186,15 @@ def test_after_the_rehearsal_no_request_compiles_a_loop(model_file):
     """
     result = subprocess.run([sys.executable, "-c", script, model_file], capture_output=True, text=True)
     assert result.stdout == "0\n", result.stderr
+
+
+@pytest.mark.parametrize("architecture", ["default", "paper"])
+def test_even_the_smallest_model_can_be_rehearsed_and_its_file_stays(architecture, tmp_path):
+    log = {"user_id": ["a"], "item_id": ["b"], "event": ["view"], "stars": [5], "quantity": [2]}
+    NVHCF(architecture=architecture, epochs=1, dim=4).fit(log).save(path := tmp_path / "tiny.nvhcf")
+    before = path.read_bytes()
+    rehearse(path)
+    assert path.read_bytes() == before
 
 
 def test_one_journal_has_one_server(client, serving, model_file):

@@ -32,4 +32,4 @@ def export(
     tables = export(NVHCF.load(model_file), contents, logged)
     write_tables(tables, out, ".parquet")  # a text file would be misread under the log's encoding or decimal_comma
     which = f"those of {log}, and the journal's that it lacks" if log else f"only those that {model_file} lacks"
-    note(f"Wrote {count(len(tables[0]), 'event')} to {out}: {which}.")
+    note(f"Wrote {count(len(tables.events), 'event')} to {out}: {which}.")

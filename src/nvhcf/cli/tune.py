@@ -56,7 +56,7 @@ def tune(
     )
     write_text(out, best.to_toml())
     show(f"Best of {best.trials}: validation NDCG@{k} {best.ndcg:.4f}, against {best.untuned_ndcg:.4f} untuned.")
-    if best.trials == 1:
-        note(f"Wrote {out}, which is untuned: only the first trial ran. Run it again with more --minutes or --trials.")
+    if best.ndcg > best.untuned_ndcg:
+        note(f"Wrote {out}. The best of many looks better than it is, so test it: add --config {out} to `evaluate`.")
     else:
-        note(f"Wrote {out}. The best of many looks better than it is, so check it by evaluate with --config {out}.")
+        note(f"Wrote {out}, with the untuned settings, as nothing beat them. More --minutes or --trials may.")
