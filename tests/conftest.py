@@ -1,7 +1,9 @@
 """A shop of three taste groups. Item n and user n belong to group "ABC"[n % 3], and low item numbers are popular."""
 
 import copy
+import os
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ from nvhcf.cli.files import write_tables
 from nvhcf.data.shop import generate_shop
 
 USERS, ITEMS = 450, 180
+PUBLIC_DATA = Path(os.environ.get("NVHCF_DATA", os.devnull)).resolve()  # before any test changes the working folder
 
 
 @pytest.fixture(scope="session")
@@ -97,3 +100,15 @@ def shop_model(nvhcf, shop_folder, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "shop.nvhcf"
     nvhcf("train", shop_folder, "--out", path)
     return path
+
+
+@pytest.fixture(scope="session")
+def published():
+    """A public data set, as its publisher ships it or as "tables", from the folder that NVHCF_DATA names."""
+
+    def folder(name, form="original"):
+        if not (PUBLIC_DATA / name / form).is_dir():
+            pytest.skip(f"NVHCF_DATA has no {name}/{form}")
+        return PUBLIC_DATA / name / form
+
+    return folder

@@ -126,11 +126,10 @@ def test_the_examples_run(page, session, shop_folder, shop_model):
 
 
 @pytest.mark.parametrize("name", PUBLISHED_EVENTS)
-def test_the_publishers_files_train_as_they_are(name, session, monkeypatch):
+def test_the_publishers_files_train_as_they_are(name, published, session, monkeypatch):
     [[line]] = [block.lines() for block in blocks("datasets.md") if block.needs == f"the files of {name}"]
     _, _, log, *_, model = shlex.split(line)
-    folder = ROOT / os.environ.get("NVHCF_DATA", "") / name / "original"
-    if not (folder / log).is_file():
+    if not ((folder := published(name)) / log).is_file():
         pytest.skip(f"NVHCF_DATA has no {name}/original/{log}")
     monkeypatch.chdir(shutil.copytree(folder, name))
     Path().chmod(0o700)  # the copy of a read-only folder is read-only

@@ -1,7 +1,5 @@
 """Useless features must cost nothing, and true ones must win where nothing else is known."""
 
-import os
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -13,12 +11,10 @@ from nvhcf.evaluation import score_lists
 PAIR = ["user_id", "item_id"]
 
 
-def tables(name):
+def tables(name, published):
     if name == "shop":
         return generate_shop(users=3000, items=500, events=50_000)
-    folder = Path(os.environ.get("NVHCF_DATA", "../shared/data")) / name / "tables"
-    if not folder.is_dir():
-        pytest.skip(f"NVHCF_DATA has no {name}/tables")
+    folder = published(name, "tables")
     events, users, items = (pl.read_parquet(folder / f"{part}.parquet") for part in ("interactions", "users", "items"))
     return events.filter(pl.col("rating") >= 4), users, items
 
@@ -32,8 +28,8 @@ def ndcg(truth, lists):
 
 
 @pytest.mark.parametrize(("name", "floor"), [("shop", 0.1), ("ml-1m", 0.29)])
-def test_features_cost_nothing_warm_and_true_ones_win_cold(name, floor):
-    events, users, items = tables(name)
+def test_features_cost_nothing_warm_and_true_ones_win_cold(name, floor, published):
+    events, users, items = tables(name, published)
     pairs = events.select(PAIR).unique().sort(PAIR).sample(fraction=1, shuffle=True, seed=0)
     is_new = pl.col("item_id") % 7 == 0
     old, launches = pairs.filter(~is_new), pairs.filter(is_new)
