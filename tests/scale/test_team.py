@@ -65,6 +65,14 @@ def test_the_shares_make_up_the_whole_under_the_same_rules(files, sampled, monke
     assert_frame_equal(pl.concat(events_of(data) for data, _ in shares), events_of(whole), check_row_order=False)
 
 
+@pytest.mark.filterwarnings("ignore:.*match")
+def test_a_share_may_have_no_profile_and_no_event(log, people, tmp_path):
+    log.filter(user_id=0).write_csv(tmp_path / "log.csv")
+    people[:2].write_csv(tmp_path / "users.csv")
+    shares = [read_share(tmp_path / "log.csv", tmp_path / "users.csv", None, Settings(), n, 5).data for n in range(5)]
+    assert sum(len(data.users) for data in shares) == sum(len(data.user_rows.table) for data in shares) == 2
+
+
 def test_a_share_names_the_row_of_a_bad_value(tmp_path):
     (tmp_path / "log.csv").write_text("user_id,item_id,weight\n1,1,2\n2,1,3\n3,2,many\n")
     with pytest.raises(InputError, match=r"log\.csv: Column 'weight', row 3"):

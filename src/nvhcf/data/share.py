@@ -129,7 +129,7 @@ def _sift_profiles(table: _Sieve, settings: DataSettings, user_column: str, logg
 
 def _rows_for(ids: IdMap, given: FeatureRows) -> FeatureRows:
     """With an empty row for each id that `given` lacks."""
-    rows = IdMap(given.ids).lookup(ids.series)
-    table = given.table[pl.Series(rows).replace(-1, None)] if given.table.width else given.table
-    padded = vstack([given.matrix, csr_array((1, given.matrix.shape[1]), dtype=np.float32)], format="csr")
-    return FeatureRows(ids.series, table, padded[rows])
+    rows = IdMap(given.ids).lookup(ids.series)  # -1 finds the row that is added at the end
+    table = pl.concat([given.table, given.table.clear(1)])[rows] if given.table.width else given.table
+    matrix = vstack([given.matrix, csr_array((1, given.matrix.shape[1]), dtype=np.float32)], format="csr")
+    return FeatureRows(ids.series, table, matrix[rows])
