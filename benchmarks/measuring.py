@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import json
+import os
 import re
 import subprocess
 import sys
@@ -59,10 +60,10 @@ def median_seconds(call: Callable[[int], object], runs: int, budget: float = flo
     return median(times)
 
 
-def run_command(arguments: str, folder: Path) -> float:
+def run_command(arguments: str, folder: Path, **variables: str) -> float:
     """Returns its peak memory in megabytes."""
     command = [sys.executable, "-c", _COMMAND, *arguments.split()]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"nvhcf {arguments} failed: {done.stderr}")
     return _field(done.stderr, "VmHWM")

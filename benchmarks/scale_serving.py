@@ -1,6 +1,5 @@
-"""What a large shop costs to read and to serve. Each step runs in a new process. Memory figures need Linux.
+"""What a large shop costs to serve. Each step runs in a new process. Memory figures need Linux.
 
-python benchmarks/scale_serving.py reading FOLDER   # interactions.parquet, users.parquet and items.parquet
 python benchmarks/scale_serving.py serving MODEL    # load, update, save, and the top 10 for all users
 python benchmarks/scale_serving.py index MODEL      # the index against the exact search, on one thread
 
@@ -50,19 +49,6 @@ def timed(call: Callable[[int], object], runs: int) -> list[float]:
         call(run)
         times.append(time.thread_time())
     return [1e3 * (after - before) for before, after in pairwise(times)]
-
-
-def reading(folder: Path) -> None:
-    from nvhcf.data.dataset import read_dataset
-    from nvhcf.inference.evidence import Likes
-    from nvhcf.model.state import by_user, evidence_in, seen_in
-
-    with measured("read_dataset"):
-        data = read_dataset(*(folder / f"{name}.parquet" for name in ("interactions", "users", "items")))
-    with measured("evidence, by user and by item"):
-        held = [evidence := evidence_in(data, Likes.of(data.feedback)), evidence.stored()]
-    with measured("events by user"):
-        held += [by_user(data.events, len(data.users)), seen_in(data.feedback)]
 
 
 def start(path: Path) -> None:
@@ -140,7 +126,7 @@ def index(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (reading, start, copy, change, stream, command, index)}
+    steps = {step.__name__: step for step in (start, copy, change, stream, command, index)}
     match sys.argv[1:]:
         case ["serving", path]:
             for name in ("start", "copy", "change", "stream", "command"):

@@ -13,7 +13,6 @@ import random
 import re
 import signal
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 import numpy as np
+from measuring import serving
 
 from nvhcf import NVHCF
 from nvhcf.data.shop import generate_shop
@@ -129,21 +129,6 @@ def implicit_server() -> Iterator[int]:
         process.join()
 
 
-@contextmanager
-def our_server(model: Path, journal: Path) -> Iterator[int]:
-    command = [sys.executable, "-m", "nvhcf", "serve", str(model), "--port", "0", "--journal", str(journal)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            said = ""
-            while not (port := re.search(r"127\.0\.0\.1:(\d+)", said)):
-                said += (line := process.stderr.readline())
-                if not line:
-                    sys.exit(said)
-            yield int(port[1])
-        finally:
-            process.kill()
-
-
 def resident_megabytes(port: int) -> float:
     with urlopen(f"http://127.0.0.1:{port}/metrics") as response:  # which has this figure on Linux
         return float(re.findall(rb"\nprocess_resident_memory_bytes (\S+)", response.read())[0]) / 2**20
@@ -180,7 +165,7 @@ def main() -> int:
         event = post("/events", lambda: {"events": [random.choice(pairs)]})
         session = post("/recommend", lambda: {"history": [pair["item_id"] for pair in random.sample(pairs, 5)]})
 
-        with our_server(model, Path(folder, "journal")) as port:
+        with serving(model, Path(folder, "journal")) as (port, _):
             if arguments.memory:
                 return int(not memory(port, [get(), get(), get(), session]))
             with implicit_server() as other:

@@ -168,6 +168,11 @@ ROUTES = [
     _route("DELETE /items", "two", MODEL, lambda s: f"/items?id={s.leaving_item()}&id={s.leaving_item()}"),
 ]
 
-# These take no shop.
-ALONE = [_command("demo", "its own shop", CONSTANT, lambda s: "", once=True)]
+# These take no shop of ours.
+ALONE = [
+    _command("demo", "", CONSTANT, lambda s: ""),
+    Row(
+        "nvhcf demo", "with nothing compiled yet", CONSTANT, lambda s: s.run("demo", NUMBA_CACHE_DIR=str(s.new_path()))
+    ),
+]
 ELSEWHERE = {"nvhcf reproduce": "[paper.md](paper.md)"}

@@ -66,9 +66,9 @@ class TimedShop:
         """Within the folder."""
         return Path(self._outputs.name, f"{next(self._new_ids)}{suffix}")
 
-    def run(self, arguments: str) -> float:
+    def run(self, arguments: str, **variables: str) -> float:
         """Run `nvhcf` in the shop's folder. Returns its peak memory in megabytes."""
-        return run_command(arguments, self.folder)
+        return run_command(arguments, self.folder, **variables)
 
     @cached_property
     def model(self) -> NVHCF:

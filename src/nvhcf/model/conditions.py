@@ -1,4 +1,4 @@
-"""The rules of a query that speak of stored columns. They are data: nothing in them is evaluated."""
+"""The rules of a query that name stored columns. They are data: nothing in them is evaluated."""
 
 import operator
 from collections.abc import Mapping

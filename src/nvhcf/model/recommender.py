@@ -133,10 +133,8 @@ class NVHCF:
         """
         query = Query.of(k=k, **options)
         with self._turn():
-            state = self._state
-            request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
-            parts = [request.lists(part) for part in request.parts()]
-        return self._frame(parts[0] if len(parts) == 1 else {**pl.concat(map(to_frame, parts), rechunk=True).to_dict()})
+            audience = Audience(self._state, users, history, user_features)
+            return self._frame(Request(self._state, audience, query, items, exclude).all_lists())
 
     def recommend_batches(
         self,
@@ -158,8 +156,8 @@ class NVHCF:
             raise InputError(f"share takes (n, m) for the nth of m shares, counted from 0, not {share!r}.")
         query = Query.of(k=k, **options)
         with self._turn():
-            state = self._state
-            request = Request(state, Audience(state, users, history, user_features), query, items, exclude)
+            audience = Audience(self._state, users, history, user_features)
+            request = Request(self._state, audience, query, items, exclude)
 
         def batch(part: slice) -> pl.DataFrame:
             with self._turn():
@@ -178,12 +176,12 @@ class NVHCF:
             return self._frame(similar(self._state, "item", items, Query.of(k=k, where=where)))
 
     def similar_users(self, users: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
-        """user_id, similar_id, rank and score. `where` speaks of user columns."""
+        """user_id, similar_id, rank and score. `where` names user columns."""
         with self._turn():
             return self._frame(similar(self._state, "user", users, Query.of(k=k, where=where)))
 
     def recommend_users(self, items: Any, k: int = 10, *, where: Conditions = None, filter_seen: bool = True) -> Any:
-        """item_id, user_id, rank and score: who scores each item highest. `where` speaks of user columns."""
+        """item_id, user_id, rank and score: who scores each item highest. `where` names user columns."""
         if not isinstance(filter_seen, bool):
             raise InputError(f"recommend_users takes True or False for filter_seen, not {filter_seen!r}.")
         with self._turn():

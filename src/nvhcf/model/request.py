@@ -1,5 +1,6 @@
 """From the arguments of `recommend` and `predict` to lists and scores. Nothing here changes the model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Floats, Ints, distinct
 from nvhcf.data.columns import listed, named
+from nvhcf.data.frames import to_frame
 from nvhcf.data.ids import IdMap, unite
 from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NVHCFError
@@ -25,7 +27,7 @@ Columns = dict[str, Array | pl.Series]
 
 _ROWS_A_BATCH = 2**18
 _RANKS = pl.Series(np.arange(1, 1001))
-_SOURCES = pl.Series(["fallback", "features", "history", "history"])
+_SOURCES = pl.Series(["fallback", "features", "history", "history"])  # by 2 * has likes + has features
 
 
 class Request:
@@ -54,20 +56,14 @@ class Request:
         size = min(max(_ROWS_A_BATCH // (self._k or 1), 1), 2**15)
         return [slice(start, min(start + size, end)) for start in range(first, end, size)]
 
+    def all_lists(self) -> Columns:
+        parts = [self.lists(part) for part in self.parts()]
+        return parts[0] if len(parts) == 1 else dict(pl.concat(map(to_frame, parts), rechunk=True).to_dict())
+
     def lists(self, part: slice) -> Columns:
         if self._removals != self._state.removals:
             raise NVHCFError("Users or items were removed while these batches were being read. Ask again.")
-        groups = self._audience.groups(part)
-        if len(groups) == 1:
-            best, *values = self._rank(groups[0])
-        else:
-            shape = part.stop - part.start, self._k
-            types = (np.int32, np.float32, np.float32, np.uint32)[: 4 if self._query.details else 2]
-            best, *values = (np.empty(shape, dtype) for dtype in types)
-            for group in groups:
-                for whole, own in zip((best, *values), self._rank(group), strict=True):
-                    whole[group.positions - part.start] = own
-
+        best, scores, *details = self._rank_part(part)
         filled: int | Array
         users: Array | pl.Series
         ranks: Array | pl.Series
@@ -78,10 +74,23 @@ class Request:
             user, slot = (filled := best >= 0).nonzero()
             users, ranks = self._audience.id_column(user + part.start), slot + 1
         items = self._state.items.ids.column(best[filled])
-        columns: Columns = {"user_id": users, "item_id": items, "rank": ranks, "score": values[0][filled]}
-        if self._query.details:
-            columns |= {"score_std": values[1][filled], "source": _SOURCES[values[2][filled]]}
+        columns: Columns = {"user_id": users, "item_id": items, "rank": ranks, "score": scores[filled]}
+        if details:
+            spread, source = details
+            columns |= {"score_std": spread[filled], "source": _SOURCES[source[filled]]}
         return columns
+
+    def _rank_part(self, part: slice) -> Sequence[Array]:
+        """`_rank` for stored and inferred users alike, in the order of the request."""
+        groups = self._audience.groups(part)
+        if len(groups) == 1:
+            return self._rank(groups[0])
+        types = (np.int32, np.float32, np.float32, np.uint32)[: 4 if self._query.details else 2]
+        tables = [np.empty((part.stop - part.start, self._k), dtype) for dtype in types]
+        for group in groups:
+            for table, own in zip(tables, self._rank(group), strict=True):
+                table[group.positions - part.start] = own
+        return tables
 
     def _rank(self, group: Group) -> tuple[Array, ...]:
         """Users x k of items and scores, and with details of spreads and sources."""
