@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import json
+import os
 import re
 import subprocess
 import sys
@@ -62,11 +63,11 @@ def median_seconds(call: Callable[[int], object], runs: int, budget: float = flo
     return median(times)
 
 
-def run_command(arguments: str, folder: Path, ranks: int = 1) -> float:
+def run_command(arguments: str, folder: Path, ranks: int = 1, **variables: str) -> float:
     """Returns its peak memory in megabytes: under torchrun, that of the largest rank."""
     torchrun = [sys.executable, *_TORCHRUN.split(), f"--nproc-per-node={ranks}"] if ranks > 1 else []
     command = [*torchrun, sys.executable, "-c", _COMMAND, *arguments.split()]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"nvhcf {arguments} failed: {done.stderr}")
     return _field(done.stderr, "VmHWM")
