@@ -1,6 +1,5 @@
 """Useless features must cost nothing, and true ones must win where nothing else is known."""
 
-
 import polars as pl
 import pytest
 

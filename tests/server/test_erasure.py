@@ -54,6 +54,16 @@ def test_no_command_brings_back_a_user_whom_a_server_removed(serving, nvhcf, run
         assert client.count(5) == 0
 
 
+def test_training_on_an_old_log_learns_nothing_from_a_removed_user(run, train, model_file, tables, log):
+    run("remove", model_file, "--user", 5)
+    train(log, model_file)
+    lists = NVHCF.load(model_file).recommend()
+    other_taste = pl.when(user_id=5).then(pl.lit("1")).otherwise("item_id").alias("item_id")
+    tables.events.with_columns(other_taste).write_parquet(log)
+    train(log, model_file)
+    assert NVHCF.load(model_file).recommend().equals(lists)
+
+
 def test_a_user_who_comes_back_has_only_their_new_life_in_later_models(client, run, train, model_file, log, tmp_path):
     client.ok("DELETE", "/users/5")
     client.tell({"user_id": 5, "item_id": 1}, {"user_id": 5, "item_id": 1})

@@ -10,6 +10,7 @@ from nvhcf.errors import InputError
 
 if TYPE_CHECKING:
     from nvhcf import NVHCF
+    from nvhcf.data.dataset import Dataset
     from nvhcf.server.journal import Journal
 
 JournalFile = Annotated[
@@ -28,6 +29,14 @@ def open_journal(path: Path) -> "Journal":
     from nvhcf.server.journal import Journal
 
     return Journal(path)
+
+
+def without_removed_users(data: "Dataset", path: Path) -> "Dataset":
+    """So that the shared weights learn nothing of them. `leave_out_removed` takes their ids and profiles afterwards."""
+    if not path.is_file():
+        return data
+    with open_journal(path) as journal:
+        return data.without_events_of(journal.removals().among("user", data.users.series))
 
 
 def leave_out_removed(model: "NVHCF", path: Path) -> bool:

@@ -1,7 +1,8 @@
 """From a caller's tables to everything that training needs."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -43,6 +44,15 @@ class Dataset:
     user_rows: FeatureRows
     item_rows: FeatureRows
     report: DataReport
+
+    def without_events_of(self, users: pl.Series) -> Self:
+        if users.is_empty():
+            return self
+        events = self.events[~np.isin(self.events.user, self.users.lookup(users))]
+        feedback = self.schema.feedback(events, len(self.users), len(self.items))
+        if not feedback.strength.any():
+            raise InputError("Every like is of a removed user, so there is nothing to learn. Give a later log.")
+        return replace(self, events=events, feedback=feedback)
 
 
 @dataclass(frozen=True)
