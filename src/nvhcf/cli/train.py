@@ -37,16 +37,18 @@ def train(
 ) -> None:
     """Train a model on an event log and any feature tables. Run again after an interruption, it resumes."""
     started, rank = time.perf_counter(), Rank.own()
+    follows = rank is not None and rank.number > 0  # only the leader writes, and reports
+    if not follows:
+        check_output(out, data.paths())
     job = Job(data, data.settings(paper, seed=seed, dim=dim, epochs=epochs), out, threads, device)
     is_gated = (min_ndcg, max_drop) != (None, None)
     if rank and (job.settings.architecture == "paper" or is_gated):
         raise InputError("--paper, --min-ndcg and --max-drop work in one process only. Run them without torchrun.")
-    if rank and rank.number:  # only the leader writes, and reports
+    if rank and follows:
         with catch_warnings(action="ignore"):
             job.together(rank)
         return
 
-    check_output(out, data.paths())
     if rank:
         training = job.together(rank)
     else:
