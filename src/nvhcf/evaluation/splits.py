@@ -44,8 +44,7 @@ def at_random(tables: Tables, share: float = 0.2, seed: int = 0, *, repeats: boo
     if repeats:
         events = events.sort(events.columns)
         return _parted(tables._replace(events=events), pl.lit(_chosen(len(events), share, seed)))
-    user, item = (factorize(events[key])[1].astype(np.int64) for key in PAIR)
-    pairs, pair = np.unique(user << 32 | item, return_inverse=True)
+    pairs, pair = np.unique(_pair_keys(events), return_inverse=True)
     return _parted(tables, pl.lit(_chosen(len(pairs), share, seed).gather(pair)))
 
 
@@ -56,17 +55,20 @@ def leave_latest_out(tables: Tables, seed: int = 0, *, repeats: bool = False) ->
     """
     events, time = tables.events, _time(tables.events)
     liked = pl.col("is_like") if "is_like" in events.columns else pl.lit(True)
-    marked = events.select(*PAIR, at=time, liked=liked)
-    at = pl.col("at").filter("liked").max() if repeats else pl.col("at").min()
-    pairs = marked.group_by(PAIR).agg(at, pl.col("liked").any()).filter("liked").sort(PAIR)
+    marked = events.select(pair=_pair_keys(events), at=time, liked=liked).with_columns(user=pl.col("pair") // 2**32)
+    at = pl.when("liked").then("at").max() if repeats else pl.col("at").min()
+    # Sorted keys are grouped without hashing, which misses the cache in a large log.
+    pairs = marked.sort("pair").group_by("pair", maintain_order=True).agg(at, pl.col("liked").any()).filter("liked")
     latest = (
-        pairs.with_columns(lot=np.random.default_rng(seed).random(len(pairs)))
-        .filter(pl.len().over("user_id") > 1)
-        .group_by("user_id")
-        .agg(pl.col("item_id", "at").sort_by("at", "lot").last().name.prefix("last_"))
+        pairs.with_columns(
+            user=(pl.col("pair") // 2**32).set_sorted(), lot=np.random.default_rng(seed).random(len(pairs))
+        )
+        .group_by("user")
+        .agg(pl.col("pair", "at").sort_by("at", "lot").last().name.prefix("last_"), pl.len())
+        .filter(pl.col("len") > 1)
     )
-    same = (pl.col("item_id") == pl.col("last_item_id")) & (pl.col("at") >= pl.col("last_at")).fill_null(True)
-    held = marked.join(latest, on="user_id", how="left", maintain_order="left").select(
+    same = (pl.col("pair") == pl.col("last_pair")) & (pl.col("at") >= pl.col("last_at")).fill_null(True)
+    held = marked.join(latest, on="user", how="left", maintain_order="left").select(
         (same | (pl.col("at") > pl.col("last_at"))).fill_null(False)
     )
     return _parted(tables, pl.lit(held.to_series()))
@@ -100,6 +102,12 @@ def cold_samples(tables: Tables, side: Side, share: float = 0.1, seed: int = 0) 
         table = table.with_columns(wide)
         table = pl.concat([table, table.filter(pl.col(key).is_in(real.implode())).with_columns(fresh)])
     return Split(split.train._replace(users=table) if side == "user" else split.train._replace(items=table), test)
+
+
+def _pair_keys(events: pl.DataFrame) -> pl.Series:
+    """They sort as the pairs do. The upper 32 bits stand for the user."""
+    user, item = (factorize(events[key])[1].astype(np.int64) for key in PAIR)
+    return pl.Series(user << 32 | item)
 
 
 def _time(events: pl.DataFrame) -> pl.Expr:
