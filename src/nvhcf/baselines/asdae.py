@@ -14,7 +14,7 @@ from nvhcf.baselines.products import squared_error
 from nvhcf.baselines.scores import Scorer, dot
 from nvhcf.baselines.squares import refit
 from nvhcf.networks.layers import normal, sparse_product
-from nvhcf.ranking.rows import scaled, unit_rows
+from nvhcf.ranking.csr import scaled, unit_rows
 
 _HIDDEN = 128
 _FEATURES = 4000

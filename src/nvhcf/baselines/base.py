@@ -22,7 +22,8 @@ from nvhcf.errors import InputError, NotFittedError, NVHCFError
 from nvhcf.inference.evidence import Likes
 from nvhcf.model.arguments import ids_in, warn_of_unknown
 from nvhcf.model.query import Query
-from nvhcf.ranking.rows import Rows, row_lengths, with_values
+from nvhcf.ranking.csr import row_lengths, with_values
+from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import pair_scores, top_k
 from nvhcf.workers import Workers, serial_blas

@@ -9,8 +9,9 @@ from nvhcf.arrays import Floats, Ints
 from nvhcf.baselines.base import Baseline, Training
 from nvhcf.baselines.scores import Scorer, same_for_all
 from nvhcf.compiled import kernel
+from nvhcf.ranking.csr import kept, row_lengths
 from nvhcf.ranking.heap import replace_worst
-from nvhcf.ranking.rows import Parts, Rows, kept, row_lengths
+from nvhcf.ranking.rows import Parts, Rows
 from nvhcf.ranking.terms import Term
 
 _ITEMS_A_TASK = 1024

@@ -16,7 +16,7 @@ from nvhcf.baselines.sampling import epochs_of_pairs
 from nvhcf.baselines.scores import Scorer
 from nvhcf.data.tables import Table
 from nvhcf.networks.layers import Dense
-from nvhcf.ranking.rows import kept, with_values
+from nvhcf.ranking.csr import kept, with_values
 from nvhcf.training.adam import Adam, Group
 from nvhcf.training.loop import serial_torch
 

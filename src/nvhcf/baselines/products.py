@@ -11,7 +11,7 @@ from nvhcf.arrays import Floats, Ints
 from nvhcf.baselines.squares import inner
 from nvhcf.compiled import kernel
 from nvhcf.networks.layers import sparse_product
-from nvhcf.ranking.rows import row_of_each_entry
+from nvhcf.ranking.csr import row_of_each_entry
 
 
 def rows_of(table: Tensor, rows: Ints) -> Tensor:

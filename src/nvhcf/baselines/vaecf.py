@@ -14,7 +14,7 @@ from nvhcf.baselines.scores import Scorer, by_row
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.layers import normal, sparse_product
 from nvhcf.networks.precision import fast_products
-from nvhcf.ranking.rows import unit_rows
+from nvhcf.ranking.csr import unit_rows
 
 _USERS_A_BATCH = 500
 _FEWEST_BATCHES = 4

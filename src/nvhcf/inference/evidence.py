@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, grown, under, within
 from nvhcf.compiled import kernel
 from nvhcf.data.feedback import Feedback
-from nvhcf.ranking.rows import Rows, TwoWay, grown, kept, with_values
+from nvhcf.ranking.csr import kept, with_values
+from nvhcf.ranking.rows import Rows, TwoWay
 
 if TYPE_CHECKING:
     from nvhcf.team import Team

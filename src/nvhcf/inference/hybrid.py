@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, grown, pair_products, under, within
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
 from nvhcf.inference.gates import YOUTH, Gates, exposure_discount, item_knots, user_knots
 from nvhcf.inference.scorer import Embeddings, Scorer, Scores
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.inference.spread import spread_along
+from nvhcf.ranking.csr import scaled
 from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.rows import Rows, TwoWay, grown, pair_products, scaled
+from nvhcf.ranking.rows import Rows, TwoWay
 from nvhcf.ranking.terms import Term
 from nvhcf.ranking.topk import pair_scores
 from nvhcf.settings import Settings

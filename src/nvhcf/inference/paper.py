@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, under, within
+from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, grown, under, within
 from nvhcf.data.columns import Side
 from nvhcf.inference.evidence import Evidence, Histories
 from nvhcf.inference.scorer import Embeddings, Scorer, Scores
 from nvhcf.inference.spread import dot_variance
+from nvhcf.ranking.csr import kept, with_values
 from nvhcf.ranking.dot import DotScores, ItemVectors
 from nvhcf.ranking.montecarlo import Draws, MonteCarloScores
-from nvhcf.ranking.rows import grown, kept, with_values
 from nvhcf.settings import Settings
 from nvhcf.workers import Workers
 

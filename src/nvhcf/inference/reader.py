@@ -14,8 +14,9 @@ from nvhcf.inference.signals import CLUES, ItemSignals, UserSignals
 from nvhcf.networks.gaussian import Gaussian
 from nvhcf.networks.hybrid import HybridNetwork
 from nvhcf.networks.layers import restored, sparse_product
+from nvhcf.ranking.csr import scaled, unit_rows, with_values
 from nvhcf.ranking.neighbours import Space, neighbour_weights
-from nvhcf.ranking.rows import Rows, TwoWay, scaled, unit_rows, with_values
+from nvhcf.ranking.rows import Rows, TwoWay
 from nvhcf.ranking.team_neighbours import among_all_rows, over_all_columns
 from nvhcf.settings import Settings
 from nvhcf.team import ALONE, Team

@@ -13,7 +13,7 @@ from nvhcf.inference.evidence import Likes
 from nvhcf.model.audience import Audience
 from nvhcf.model.request import Columns
 from nvhcf.model.state import State
-from nvhcf.ranking.rows import kept, row_of_each_entry
+from nvhcf.ranking.csr import kept, row_of_each_entry
 from nvhcf.ranking.topk import pair_scores
 
 MOST_LIKES = 200  # each costs an inference of the whole history

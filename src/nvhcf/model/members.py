@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Flags, Ints
+from nvhcf.arrays import Array, Flags, Ints, grown
 from nvhcf.data.columns import listed, named
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.reading import Reader
@@ -14,7 +14,7 @@ from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import FeatureRows
 from nvhcf.errors import InputError
 from nvhcf.model.arguments import ids_in, warn_of_unknown
-from nvhcf.ranking.rows import grown, with_values
+from nvhcf.ranking.csr import with_values
 
 _MOST_CHUNKS = 256
 

@@ -5,9 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nvhcf.arrays import Array, Flags, Ints
+from nvhcf.arrays import Array, Flags, Ints, grown
 from nvhcf.data.events import Events
-from nvhcf.ranking.rows import grown
 
 _PRIOR_PURCHASES = 2  # how many purchases the wider rate is worth, against an item's or a person's own
 

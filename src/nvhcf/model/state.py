@@ -21,7 +21,8 @@ from nvhcf.model.archive import Origin
 from nvhcf.model.members import Members
 from nvhcf.model.repeats import Purchases, RepeatRates
 from nvhcf.model.vocabulary import without_terms
-from nvhcf.ranking.rows import Rows, indptr_of
+from nvhcf.ranking.csr import indptr_of
+from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.shortlist import Shortlisting
 from nvhcf.settings import Settings
 from nvhcf.training.record import TrainingRecord

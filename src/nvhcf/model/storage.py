@@ -20,7 +20,8 @@ from nvhcf.model.archive import Deferred, Origin, write_archive
 from nvhcf.model.members import Members
 from nvhcf.model.repeats import RepeatRates
 from nvhcf.model.state import EVENT, State
-from nvhcf.ranking.rows import Rows, gathered, indptr_of
+from nvhcf.ranking.csr import indptr_of
+from nvhcf.ranking.rows import Rows, gathered
 from nvhcf.settings import Settings
 from nvhcf.training.record import Round, TrainingRecord
 from nvhcf.workers import Workers

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Flags, Floats, Ints, grown, pair_products
 from nvhcf.compiled import inlined, kernel
 from nvhcf.ranking.heap import Id, replace_worst, sort_best_first, worse
-from nvhcf.ranking.rows import grown, pair_products
 
 if TYPE_CHECKING:
     from nvhcf.ranking.index import ItemIndex

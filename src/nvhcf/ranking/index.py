@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nvhcf.arrays import Flags, Floats, Ints
+from nvhcf.arrays import Flags, Floats, Ints, grown
 from nvhcf.errors import NVHCFError
-from nvhcf.ranking.rows import grown
 
 try:
     import faiss

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Floats, Ints, pair_products
 from nvhcf.compiled import kernel
 from nvhcf.networks.pair_layer import pair_logits
 from nvhcf.ranking.heap import largest
-from nvhcf.ranking.rows import pair_products
 
 _FLOATS_A_BLOCK = 2**18
 _ITEMS_A_BLOCK = 1024

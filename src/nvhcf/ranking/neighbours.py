@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.compiled import inlined, kernel
+from nvhcf.ranking.csr import kept
 from nvhcf.ranking.heap import replace_worst, sort_best_first
-from nvhcf.ranking.rows import Parts, Rows, kept
+from nvhcf.ranking.rows import Parts, Rows
 from nvhcf.workers import Workers
 
 _LONG_ROW = 2048

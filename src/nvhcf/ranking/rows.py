@@ -1,72 +1,16 @@
-"""Sparse matrices and arrays in which a change costs what it touches."""
+"""Sparse matrices in which a change costs what it touches."""
 
 from collections.abc import Mapping
-from copy import copy
-from math import prod
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Flags, Floats, Ints, under, within
+from nvhcf.arrays import Array, Flags, Floats, Ints, grown, under, within
 from nvhcf.compiled import kernel
+from nvhcf.ranking.csr import indptr_of
 
 Parts = tuple[Array, Array, Array, Array]  # start, stop, index, value: how compiled loops see `Rows`
-
-
-def grown(array: Array, length: int) -> Array:
-    """`array` with zero rows added up to `length`. Room is reserved behind it, so that growing is cheap on average."""
-    if length <= len(array):
-        return array
-    room, size = array.base, length * prod(array.shape[1:]) * array.itemsize
-    is_room = isinstance(room, np.ndarray) and room.dtype == np.uint8 and room.ctypes.data == array.ctypes.data
-    if isinstance(room, np.ndarray) and is_room and array.flags.c_contiguous and len(room) >= size:
-        longer = room[:size].view(array.dtype).reshape(length, *array.shape[1:])
-        longer[len(array) :] = 0
-    else:
-        longer = np.zeros(size + size // 4 + 256, np.uint8)[:size].view(array.dtype).reshape(length, *array.shape[1:])
-        longer[: len(array)] = array
-    return longer
-
-
-def indptr_of(lengths: Array) -> Ints:
-    indptr = np.zeros(len(lengths) + 1, np.int64)
-    lengths.cumsum(out=indptr[1:])
-    return indptr
-
-
-def row_lengths(matrix: csr_array) -> Ints:
-    lengths: Ints = matrix.indptr[1:] - matrix.indptr[:-1]
-    return lengths
-
-
-def row_of_each_entry(matrix: csr_array) -> Ints:
-    return np.arange(matrix.shape[0], dtype=np.int32).repeat(row_lengths(matrix))
-
-
-def with_values(matrix: csr_array, values: Array) -> csr_array:
-    twin = copy(matrix)  # a fifth of the time of SciPy's constructor, which a single request would run a dozen times
-    twin.data = values.astype(np.float32, copy=False)
-    return twin
-
-
-def kept(matrix: csr_array, keep: Array) -> csr_array:
-    """The entries for which `keep` is true."""
-    rest = copy(matrix)
-    rest.indptr = indptr_of(keep)[matrix.indptr].astype(matrix.indptr.dtype)
-    rest.data, rest.indices = matrix.data[keep], matrix.indices[keep]
-    return rest
-
-
-def scaled(matrix: csr_array, factors: Array) -> csr_array:
-    """Each row times its factor."""
-    return with_values(matrix, matrix.data * factors.repeat(row_lengths(matrix)))
-
-
-def unit_rows(matrix: csr_array) -> csr_array:
-    rows = row_of_each_entry(matrix)
-    squares = np.bincount(rows, np.square(matrix.data, dtype=np.float64), matrix.shape[0])
-    return with_values(matrix, matrix.data / np.sqrt(np.maximum(squares, 1e-30))[rows])
 
 
 class Rows:
@@ -289,12 +233,3 @@ def _mirror(own: Rows, other: Rows, rows: Ints, matrix: csr_array) -> None:
         row, column = row[order], column[order]
         touched, counts = np.unique(column, return_counts=True)
         other.amend(touched, indptr_of(counts), rows[row].astype(np.int32), matrix[row, column])
-
-
-def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
-    """The dot product of each pair of rows, in pieces that stay in the cache."""
-    products = np.empty(len(left_rows), np.float32)
-    for start in range(0, len(products), 1024):
-        piece = slice(start, start + 1024)
-        np.einsum("nd,nd->n", left[left_rows[piece]], right[right_rows[piece]], out=products[piece])
-    return products

@@ -15,7 +15,7 @@ from nvhcf.networks.hybrid import split_items
 from nvhcf.networks.layers import weights_of
 from nvhcf.networks.priors import PriorNetwork
 from nvhcf.networks.sparse import Sparse
-from nvhcf.ranking.rows import kept
+from nvhcf.ranking.csr import kept
 from nvhcf.training.adam import Adam, Group
 from nvhcf.training.algebra import ridge
 from nvhcf.training.masked import MaskedTrainer, mask

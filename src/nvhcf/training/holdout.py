@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints
 from nvhcf.inference.evidence import AtFit, Evidence, Likes
-from nvhcf.ranking.rows import row_of_each_entry
+from nvhcf.ranking.csr import row_of_each_entry
 from nvhcf.team import ALONE, Team
 
 _SHARE = 0.15  # of the users, of the items, and of the remaining likes

@@ -12,7 +12,7 @@ from nvhcf.inference.evidence import Evidence
 from nvhcf.inference.paper import binary
 from nvhcf.networks.paper import PaperNetwork, SideBatch
 from nvhcf.networks.precision import fast_products
-from nvhcf.ranking.rows import row_of_each_entry
+from nvhcf.ranking.csr import row_of_each_entry
 from nvhcf.settings import Settings
 from nvhcf.training.adam import Adam, Group
 

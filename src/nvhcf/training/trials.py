@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Floats, Ints
+from nvhcf.arrays import Floats, Ints, pair_products
 from nvhcf.inference.evidence import Likes
 from nvhcf.inference.hybrid import HybridScorer
 from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.metrics.ranking import hits, ideal_gain
-from nvhcf.ranking.rows import Rows, pair_products, row_of_each_entry
+from nvhcf.ranking.csr import row_of_each_entry
+from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import top_k
 from nvhcf.team import Team
