@@ -20,7 +20,7 @@ _MAP_FIXED = 0x10
 
 
 def copied_from(file: BufferedReader, offset: int, length: int) -> Array:
-    content = np.zeros(_room(length), np.uint8)[:length]
+    content = np.empty(_room(length), np.uint8)[:length]  # zeroing could make the unused room take memory
     file.seek(offset)
     file.readinto(content.data)
     return content
