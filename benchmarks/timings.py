@@ -43,8 +43,8 @@ def in_process(timed: Row, shop: TimedShop, pid: int | str = "self") -> Cost:
     before = restart_peak(pid)
     seconds = median_seconds(lambda _: timed.run(shop), runs=1)
     added = max(megabytes("VmHWM", pid) - before, 0)
-    if seconds < SECONDS and not timed.once:
-        seconds = median_seconds(lambda _: timed.run(shop), RUNS, SECONDS)
+    if not timed.once:  # that run had to get all its memory from the system, which can take longer than the work
+        seconds = median_seconds(lambda _: timed.run(shop), RUNS, max(SECONDS, 2 * seconds))
     return Cost(seconds, added)
 
 
