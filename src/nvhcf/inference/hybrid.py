@@ -149,10 +149,11 @@ class HybridScorer(Scorer[HybridProfiles]):
     def inferred(self, histories: Histories) -> HybridProfiles:
         return self.profiles(self.reader.users(histories))
 
-    def scores(self, profiles: HybridProfiles) -> Scores:
+    def scores(self, profiles: HybridProfiles, peers_likes: Rows | None = None) -> Scores:
+        """`peers_likes` is for peers who are not this scorer's own users."""
         rows, vectors, _, links = profiles
         terms = [Term(rows, links[name], graph.rows) for name, graph in self.graphs.items()]
-        terms.append(Term(rows, links["peers"], self.evidence.likes.rows))
+        terms.append(Term(rows, links["peers"], self.evidence.likes.rows if peers_likes is None else peers_likes))
         is_everyone = len(rows) == len(vectors) and (rows[1:] > rows[:-1]).all()
         return Scores(DotScores(vectors if is_everyone else vectors.take(rows, axis=0), self._item_vectors), terms)
 

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, vstack
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import kernel
 from nvhcf.ranking.neighbours import Candidates, Space, find, fits, neighbour_weights, weigh
-from nvhcf.ranking.rows import Rows
+from nvhcf.ranking.rows import Rows, TwoWay
 from nvhcf.team import Team
 from nvhcf.workers import Workers
 
@@ -26,14 +26,14 @@ def among_all_rows(targets: csr_array, own: Ints, space: Space, k: int, workers:
     """Each rank has its own targets and rows. The rows of each are numbered after those of the rank before."""
     if team.size == 1:
         return neighbour_weights(targets, own, space, k, workers)
-    first_rows = np.append(0, team.each(len(space.rows)).cumsum())
+    first_rows = _first_rows(space.rows, team)
     most = max(int(team.each(len(own)).max()), 1)
     blocks = [slice(start, start + _BLOCK) for start in range(0, most, _BLOCK)]
     weights = []
     for block in blocks:
         found = _find_everywhere(targets[block], own[block], _divided(space, team), k, first_rows, workers, team)
         wanted, place = np.unique(found.row, return_inverse=True)
-        guests = replace(space, rows=Rows.of(_fetched(wanted, space, first_rows, team)))
+        guests = replace(space, rows=_fetched(wanted, space.rows, len(space.column_weight), team))
         among_guests = found._replace(row=place.reshape(found.row.shape).astype(np.int32))
         weights.append(found.matrix(weigh(Rows.of(targets[block]), among_guests, guests, workers), first_rows[-1]))
     return vstack(weights, format="csr")
@@ -58,6 +58,19 @@ def over_all_columns(targets: csr_array, own: Ints, space: Space, k: int, worker
     return vstack(weights, format="csr")
 
 
+def at_hand(weights: dict[str, csr_array], rows: TwoWay, team: Team) -> tuple[dict[str, csr_array], Rows]:
+    """Fetches the rows that results of `among_all_rows` refer to, and numbers the results by those."""
+    if team.size == 1:
+        return weights, rows.rows
+    wanted = np.unique(np.concatenate([each.indices for each in weights.values()]))
+    return {name: each[:, wanted] for name, each in weights.items()}, _fetched(wanted, rows.rows, rows.width, team)
+
+
+def _first_rows(rows: Rows, team: Team) -> Ints:
+    """The number of each rank's first row, and last the number of all rows."""
+    return np.append(0, team.each(len(rows)).cumsum())
+
+
 def _divided(space: Space, team: Team) -> Space:
     return replace(space, budget=max(space.budget // team.size, _SMALLEST_BUDGET))
 
@@ -73,12 +86,13 @@ def _find_everywhere(
     return _best(team.summed(proposals), k)
 
 
-def _fetched(wanted: Ints, space: Space, first_rows: Ints, team: Team) -> csr_array:
+def _fetched(wanted: Ints, rows: Rows, width: int, team: Team) -> Rows:
     """These sorted rows, from the ranks that hold them."""
+    first_rows = _first_rows(rows, team)
     runs = (wanted[start:stop] for start, stop in pairwise(np.searchsorted(wanted, first_rows)))
     requests = [csr_array((np.ones(len(run), np.bool_), run, [0, len(run)]), shape=(1, first_rows[-1])) for run in runs]
-    rows = (request.indices - first_rows[team.rank] for request in team.exchanged(requests))
-    return vstack(team.exchanged([space.rows.matrix(own, len(space.column_weight)) for own in rows]), format="csr")
+    asked = (request.indices - first_rows[team.rank] for request in team.exchanged(requests))
+    return Rows.of(vstack(team.exchanged([rows.matrix(own, width) for own in asked]), format="csr"))
 
 
 def _descend(targets: Rows, found: Candidates, space: Space, workers: Workers, team: Team) -> Floats:

@@ -1,6 +1,6 @@
 """The scout's short lists for the hold-out, with every signal of each candidate kept apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +12,7 @@ from nvhcf.inference.signals import CLUES, LEVELS, ItemSignals, UserSignals
 from nvhcf.metrics.ranking import hits, ideal_gain
 from nvhcf.ranking.csr import row_of_each_entry
 from nvhcf.ranking.rows import Rows
+from nvhcf.ranking.team_neighbours import at_hand
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import top_k
 from nvhcf.team import Team
@@ -47,7 +48,10 @@ def hold_trials(
     def trial(users: UserSignals, rows: Ints, items: ItemSignals, truth: Likes, exposure: float | None = None) -> Trial:
         allowed = old if exposure is None else holdout.new_items
         seen = evidence.likes.matrix(rows) if exposure else users.histories["history"]
-        found = _trial(scorer, users, items, allowed, seen, truth.matrix[rows], exposure)
+        peers, peers_likes = at_hand(users.peers, evidence.likes, team)
+        found = _trial(
+            scorer, replace(users, peers=peers), peers_likes, items, allowed, seen, truth.matrix[rows], exposure
+        )
         # Trends tell of the present, so they are judged only on likes of the present.
         late = np.bincount(row_of_each_entry(truth.matrix), truth.time >= holdout.lately, evidence.n_users)
         found.signals["trend", None] *= (late / np.maximum(np.diff(truth.matrix.indptr), 1))[rows, None]
@@ -55,7 +59,7 @@ def hold_trials(
 
     rows = np.flatnonzero(holdout.asked)
     rows = rows[some_rows(holdout.later.matrix[rows] + holdout.of_new_items.matrix[rows], _USERS, random)]
-    regulars = reader.users(evidence.histories(rows))
+    regulars = reader.users(evidence.histories(rows), team)
     trials = {"warm": trial(regulars, rows, everything, holdout.later)}
 
     arrivals, newcomers = holdout.of_new_users, some_rows(holdout.of_new_users.matrix, _USERS, random)
@@ -68,7 +72,7 @@ def hold_trials(
         cut = np.repeat(np.broadcast_to(shown, len(counts)), counts)
         history = of_users(arrivals.only(place < cut), newcomers)
         truth = arrivals.only((place >= cut) & (place < cut + (_NEXT if evidence.at_fit.timed[0] else np.inf)))
-        users = reader.users(evidence.supposing(newcomers, history, features))
+        users = reader.users(evidence.supposing(newcomers, history, features), team)
         trials[name] = trial(users, newcomers, everything, truth)
 
     launches = holdout.of_new_items
@@ -85,13 +89,14 @@ def hold_trials(
 def _trial(
     scorer: HybridScorer,
     users: UserSignals,
+    peers_likes: Rows,
     items: ItemSignals,
     allowed: Ints,
     seen: csr_array,
     truth: csr_array,
     exposure: float | None,
 ) -> Trial:
-    everyone, scores = np.arange(len(users.count)), scorer.scores(scorer.profiles(users))
+    everyone, scores = np.arange(len(users.count)), scorer.scores(scorer.profiles(users), peers_likes)
     lists, _ = top_k(scores.dense, [*scores.terms, Bar(everyone, Rows.of(seen))], _SHORT_LIST, allowed, scorer.workers)
     # Some candidates at random, or the gates would be free to favour what no short list happens to hold.
     drawn = np.take(
@@ -125,6 +130,6 @@ def _trial(
             (f"{name}_by_{graph}", f"by_{graph}"): sparse(row, reach, local) for name, row in users.histories.items()
         }
     for graph, peers in users.peers.items():
-        signals[f"peers_by_{graph}", None] = sparse(peers, scorer.evidence.likes.rows, lists)
+        signals[f"peers_by_{graph}", None] = sparse(peers, peers_likes, lists)
     gain = hits(lists, truth) / ideal_gain(np.diff(truth.indptr), 10)[:, None]
     return Trial(signals, local, gain.astype(np.float32), users.count, items.count, exposure)
