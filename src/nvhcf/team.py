@@ -96,13 +96,13 @@ class Team:
             for part, mean in zip(parts, torch.split(joined, [part.numel() for part in parts]), strict=True):
                 part.copy_(mean.view_as(part))
 
-    def average_rows(self, rows: Tensor, gradient: Tensor, height: int) -> tuple[Tensor, Tensor]:
-        """Of a table's gradient, given and returned as the sorted rows that have one. NCCL has no sparse sum."""
-        touched = rows.new_zeros(height, dtype=torch.uint8).index_fill_(0, rows, 1)
-        dist.all_reduce(touched, dist.ReduceOp.MAX)
-        union = touched.nonzero()[:, 0]
-        mean = gradient.new_zeros(len(union), gradient.shape[1])
-        return union, self.add_up(mean.index_copy_(0, torch.searchsorted(union, rows), gradient / self.size))
+    def union(self, rows: Tensor, height: int) -> Tensor:
+        """Of all ranks' sorted rows of a table. If each takes these, their gradients add up as dense tensors."""
+        if self.size == 1:
+            return rows
+        taken = rows.new_zeros(height, dtype=torch.uint8).index_fill_(0, rows, 1)
+        dist.all_reduce(taken, dist.ReduceOp.MAX)
+        return taken.nonzero()[:, 0]
 
     def exchanged(self, matrices: Sequence[csr_array]) -> list[csr_array]:
         """Sends rank n the nth matrix, and returns what each rank sent here."""

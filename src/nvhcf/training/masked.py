@@ -77,7 +77,7 @@ class MaskedTrainer:
         self._optimiser = Adam(groups, momentum=0.7)
 
     def validate_on(self, evidence: Evidence, later: csr_array) -> None:
-        users = some_rows(later, _VALIDATION_USERS, np.random.default_rng(self.settings.seed))
+        users = some_rows(later, -(-_VALIDATION_USERS // self.team.size), np.random.default_rng(self.settings.seed))
         given, targets = Sparse.of(evidence.likes.matrix(users)), Sparse.of(later[users])
         self._judges = given.to(self.team.device), targets.to(self.team.device)
 
@@ -157,11 +157,12 @@ class MaskedTrainer:
         return columns, features.among(columns)
 
     def _sample(self, parts: Sequence[Sparse], uniform: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """The items that some users have and some at random, with the log of each one's chance to be among them."""
-        everything = self._items
+        """The items of all ranks' users and some at random, with the log of each one's chance to be among them."""
+        everything, team = self._items, self.team
         if self._catalogue:
             return everything, self._popularity.new_zeros(len(everything))
-        drawn = everything[torch.randint(len(everything), (uniform,), generator=generator, device=everything.device)]
-        items = parts[0].columns(drawn, *(part.indices.long() for part in parts[1:]))
-        unliked = (1 - len(parts[0]) / self.all_users) ** self._popularity[items]
-        return items, (-unliked * (1 - 1 / len(everything)) ** uniform).log1p()
+        draws = -(-uniform // team.size)
+        drawn = everything[torch.randint(len(everything), (draws,), generator=generator, device=everything.device)]
+        items = team.union(parts[0].columns(drawn, *(part.indices.long() for part in parts[1:])), parts[0].width)
+        unliked = (1 - int(team.total(len(parts[0]))) / self.all_users) ** self._popularity[items]
+        return items, (-unliked * (1 - 1 / len(everything)) ** (draws * team.size)).log1p()

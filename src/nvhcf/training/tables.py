@@ -20,12 +20,10 @@ class Table:
         return self._taken
 
     def descend(self, step: int, rate: float, team: Team) -> None:
-        """On the rows last taken. Each makes up for the decay of the steps that it missed."""
+        """On the rows last taken, the same on all ranks. Each makes up for the decay of the steps that it missed."""
         rows, values = self._rows, self._taken.detach()
         gradient = torch.zeros_like(values) if self._taken.grad is None else self._taken.grad
-        if team.size > 1:
-            rows, gradient = team.average_rows(rows, gradient, len(self.weight))
-            values = self.weight.index_select(0, rows)
+        team.average([gradient])
         missed = step - self._last_step.index_select(0, rows)
         gradient.addcmul_(values, self._decay * missed[:, None])
         latest = torch.linalg.vector_norm(gradient, dim=1).square() / gradient.shape[1]
