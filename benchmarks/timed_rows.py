@@ -8,6 +8,7 @@ from measuring import megabytes, serving
 from timed_shop import TimedShop
 
 from nvhcf import NVHCF, Settings, evaluation
+from nvhcf.data.shop import generate_shop
 
 
 class Job(NamedTuple):
@@ -66,6 +67,7 @@ def _route(route: str, case: str, job: Job, url: Callable[[TimedShop], str] | No
 
 CALLS = [
     Row("NVHCF, Settings", "", CONSTANT, lambda s: NVHCF(Settings(seed=1))),
+    Row("generate_shop", "", LOG, lambda s: generate_shop(*map(len, (s.users, s.items, s.events)))),
     Row("fit", "", LOG, lambda s: NVHCF(progress=False).fit(*s.tables), once=True),
     Row(
         "paper", "one epoch, a tenth of the shop", PAIRS, lambda s: NVHCF.paper(epochs=1, progress=False).fit(*s.tenth)
