@@ -1,11 +1,16 @@
 """How the input was understood, as plain data and as text. It holds no user's or item's id."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from nvhcf.data.layout import count
 from nvhcf.data.output import printable
+
+if TYPE_CHECKING:
+    from nvhcf.data.feedback import Feedback
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,12 @@ class DataReport:
             lines += [_heading(table), f"  {', '.join(shown)}"]
             lines += [f"  - {note}" for note in table.notes if "left out" in note]
         return _text([*lines, self._totals()])
+
+    def recounted(self, feedback: "Feedback", events: int) -> Self:
+        """For other data that were read by the same rules."""
+        liked, users = int(np.count_nonzero(feedback.strength)), len(feedback.indptr) - 1
+        seen = len(feedback.item) - liked
+        return replace(self, users=users, items=feedback.n_items, events=events, liked_pairs=liked, seen_pairs=seen)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -83,8 +83,9 @@ def read_share(
     log = _Sieve(fspath(interactions), rank, ranks)
     user_column, logged_items = _sift_log(log, settings)
     profiles = [_Sieve(fspath(path), rank, ranks) for path in several(user_features)] if user_features else []
+    logged_users = unite([id_column(log.sample(), user_column).drop_nulls()])
     for table in profiles:
-        _sift_profiles(table, settings, user_column, IdMap(unite([id_column(log.sample(), user_column).drop_nulls()])))
+        _sift_profiles(table, settings, user_column, logged_users)
     cut = min(table.cut for table in (log, *profiles))
     for table in (log, *profiles):
         table.narrow(cut)
@@ -100,9 +101,7 @@ def read_share(
     items = IdMap(unite([sample.items.series, *logged_items]))
     events = own.indexed(users.lookup(own.user_ids), items.lookup(own.item_ids))
     feedback = schema.feedback(events, len(users), len(items))
-    liked = int(np.count_nonzero(feedback.strength))
-    report = replace(sample.report, users=len(users), items=len(items), events=len(events))
-    report = replace(report, liked_pairs=liked, seen_pairs=len(feedback.item) - liked)
+    report = sample.report.recounted(feedback, len(events))
     rows = _rows_for(users, described), _rows_for(items, sample.item_rows)
     layout = np.array([checksum, len(items), schema.user_encoder.width, rows[1].matrix.nnz])
     return Share(Dataset(schema, users, items, events, feedback, *rows, report), layout)
@@ -120,11 +119,11 @@ def _sift_log(log: _Sieve, settings: DataSettings) -> tuple[str, Sequence[pl.Ser
     return str(roles["user"]), items
 
 
-def _sift_profiles(table: _Sieve, settings: DataSettings, user_column: str, logged: IdMap) -> None:
+def _sift_profiles(table: _Sieve, settings: DataSettings, user_column: str, logged: pl.Series) -> None:
     known = [settings.user_key, user_column] if settings.user_key else [user_column]
     for part in read_parts(table.name, keyed_hints("user", settings, known), "user_features"):
         with blaming(part.name):
-            table.pour(part, id_column(part, key_column(part, "user", known, logged.series)))
+            table.pour(part, id_column(part, key_column(part, "user", known, logged)))
 
 
 def _rows_for(ids: IdMap, given: FeatureRows) -> FeatureRows:

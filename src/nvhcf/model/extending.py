@@ -33,10 +33,9 @@ def extended(state: State, news: News) -> Dataset:
     schema = replace(schema, rules=rules, user_encoder=encoders[0], item_encoder=encoders[1])
 
     feedback = schema.feedback(events, len(users.ids), len(items.ids))
-    if not (liked := int(np.count_nonzero(feedback.strength))):
+    report = state.report.recounted(feedback, len(events))
+    if not report.liked_pairs:
         raise InputError("No event is a like, so there is nothing to learn. Give fit_partial some events.")
-    report = replace(state.report, users=len(users.ids), items=len(items.ids), events=len(events))
-    report = replace(report, liked_pairs=liked, seen_pairs=len(feedback.item) - liked)
     return Dataset(schema, users.ids, items.ids, events, feedback, rows[0], rows[1], report)
 
 

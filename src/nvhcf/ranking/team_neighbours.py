@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.arrays import Array, Floats, Ints, distinct
 from nvhcf.compiled import kernel
 from nvhcf.ranking.neighbours import Candidates, Space, find, fits, neighbour_weights, weigh
 from nvhcf.ranking.rows import Rows, TwoWay
@@ -62,7 +62,7 @@ def at_hand(weights: dict[str, csr_array], rows: TwoWay, team: Team) -> tuple[di
     """Fetches the rows that results of `among_all_rows` refer to, and numbers the results by those."""
     if team.size == 1:
         return weights, rows.rows
-    wanted = np.unique(np.concatenate([each.indices for each in weights.values()]))
+    wanted = distinct(np.concatenate([each.indices for each in weights.values()]))
     return {name: each[:, wanted] for name, each in weights.items()}, _fetched(wanted, rows.rows, rows.width, team)
 
 

@@ -49,8 +49,9 @@ def train_twins(
 
     names = ["kept", "scout"] if holdout else ["kept"]
     twins = run.abreast.map(prepared, names)
-    if earlier := [Round.of(row) for row in stored.get("rounds", [])]:
-        _LOG.log(logging.WARNING * team.leads, "Resuming from %s, at epoch %.1f.", run.checkpoint, earlier[-1].epoch)
+    earlier = [Round.of(row) for row in stored.get("rounds", [])]
+    if earlier and team.leads:
+        _LOG.warning("Resuming from %s, at epoch %.1f.", run.checkpoint, earlier[-1].epoch)
 
     def state(rounds: list[Round]) -> Arrays:
         states = (under(name, twin.trainer.state()) for name, twin in zip(names, twins, strict=True))
