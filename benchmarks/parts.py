@@ -17,8 +17,8 @@ from data import SCENARIOS, Split, header, name_of, ndcg, our_ndcg, row, split
 from measuring import median_seconds
 
 from nvhcf import NVHCF
-from nvhcf.inference.gates import USER_GATES, Gates
-from nvhcf.training import fitting
+from nvhcf.models import fitting
+from nvhcf.models.hybrid.gates import USER_GATES, Gates
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -33,7 +33,7 @@ def without_signals(model: NVHCF, *closed: str) -> NVHCF:
     scorer = model._state.scorer
     open_ = np.float32([name not in closed for name in USER_GATES])
     scorer.gates = replace(scorer.gates, user=scorer.gates.user * open_)
-    scorer.refresh(np.arange(scorer.evidence.n_users), np.zeros(0, np.int64))
+    scorer.refresh(np.arange(scorer.interactions.n_users), np.zeros(0, np.int64))
     return model
 
 

@@ -13,7 +13,7 @@ from nvhcf import NVHCF, Settings, baselines, evaluation
 from nvhcf.data.datasets import load_dataset
 from nvhcf.data.shop import generate_shop
 from nvhcf.evaluation.plan import Plan
-from nvhcf.model.query import Options, Query
+from nvhcf.runtime.query import Options, Query
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
 SIGNATURES = re.compile(r"```text\n(.*?)```", re.DOTALL)

@@ -6,8 +6,8 @@ from pathlib import Path
 import nvhcf
 
 LAYERS = [
-    *("errors", "arrays", "compiled", "workers", "team", "data", "settings", "metrics"),
-    *("networks", "ranking", "inference", "training", "model", "baselines", "evaluation"),
+    *("errors", "arrays", "compiled", "workers", "team", "torchrun", "data", "settings", "metrics"),
+    *("sparse", "ranking", "models", "runtime", "baselines", "evaluation"),
     *("reproduction", "server", "cli", "__main__"),
 ]
 
@@ -18,5 +18,5 @@ def test_imports_point_one_way():
         layer = LAYERS.index(path.relative_to(root).with_suffix("").parts[0])
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "nvhcf":
-                used = node.module.split(".")[1] if "." in node.module else "model"
+                used = node.module.split(".")[1] if "." in node.module else "runtime"
                 assert LAYERS.index(used) <= layer, f"{path} imports {node.module}"

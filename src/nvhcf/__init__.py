@@ -7,7 +7,7 @@ from nvhcf.errors import DataWarning, InputError, ModelFileError, NotFittedError
 
 if TYPE_CHECKING:
     from nvhcf.evaluation import evaluate, tune
-    from nvhcf.model.recommender import NVHCF
+    from nvhcf.runtime.recommender import NVHCF
     from nvhcf.settings import Settings
 
 __all__ = [
@@ -24,7 +24,7 @@ __all__ = [
 
 # Imported at first use, so that `nvhcf --help` does not wait for the numerical libraries.
 _LAZY = {
-    "NVHCF": "nvhcf.model.recommender",
+    "NVHCF": "nvhcf.runtime.recommender",
     "Settings": "nvhcf.settings",
     "evaluate": "nvhcf.evaluation",
     "tune": "nvhcf.evaluation",

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from nvhcf.data.dataset import read_dataset
-from nvhcf.data.frames import to_frame
+from nvhcf.data.files.frames import to_frame
+from nvhcf.data.files.tables import read_table
 from nvhcf.data.report import DataReport
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.tables import read_table
 from nvhcf.errors import DataWarning, InputError
 
 LOG = {"user_id": [1, 1, 2, 3], "item_id": ["a", "b", "c", "d"]}

@@ -8,8 +8,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from nvhcf.data.dataset import read_dataset
-from nvhcf.data.events import Events
-from nvhcf.data.feedback import MAX_STRENGTH, fold
+from nvhcf.data.events.arrays import Events
+from nvhcf.data.events.feedback import MAX_STRENGTH, fold
 from nvhcf.data.schema import Schema
 from nvhcf.data.settings import DataSettings
 from nvhcf.errors import DataWarning, InputError
@@ -206,7 +206,14 @@ def test_folding_matches_plain_arithmetic_in_any_order(size, n_users):
     rng = np.random.default_rng(size)
     user, item = rng.integers(0, n_users, size, np.int32), rng.integers(0, 64, size, np.int32)
     weight = rng.choice(np.float32([-1, 0, 0.3, 1, 1, 5]), size)
-    events = Events(user, item, weight, rng.integers(0, 50, size).astype(float), np.full(size, -1, np.int16))
+    events = Events(
+        user,
+        item,
+        weight,
+        rng.integers(0, 50, size).astype(float),
+        np.full(size, -1, np.int16),
+        np.zeros(size, np.uint32),
+    )
     found, shuffled = (
         fold(ordered, n_users, 64, np.array([True]), 49.0, 20.0) for ordered in (events, events[rng.permutation(size)])
     )

@@ -9,10 +9,10 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nvhcf.data import delimited, limits
 from nvhcf.data.dataset import read_dataset
+from nvhcf.data.files import delimited, limits
+from nvhcf.data.files.tables import read_table
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.tables import read_table
 from nvhcf.errors import DataWarning, InputError
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

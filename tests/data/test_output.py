@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nvhcf.data.output import printable, write_parts
-from nvhcf.data.tables import read_table
+from nvhcf.data.files.output import printable, write_parts
+from nvhcf.data.files.tables import read_table
 from nvhcf.errors import InputError
 
 ids = st.text("=+-@'\"\\,;| \t\r\n\x1b\x00\x9b\u202e\u00a0é07a", min_size=1, max_size=6) | st.text(min_size=1)

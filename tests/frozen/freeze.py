@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 
 from nvhcf import NVHCF
 from nvhcf.data.shop import generate_shop
-from nvhcf.model.archive import VERSION
+from nvhcf.runtime.archive import VERSION
 from nvhcf.server.app import create_app
 from nvhcf.server.guard import Keys
 from nvhcf.server.service import Service

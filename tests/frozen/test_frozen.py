@@ -8,7 +8,7 @@ import pytest
 from frozen.freeze import client_of, contents, lists, served
 
 from nvhcf import NVHCF
-from nvhcf.model.archive import VERSION
+from nvhcf.runtime.archive import VERSION
 
 
 @pytest.fixture(params=range(1, VERSION + 1))

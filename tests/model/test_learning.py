@@ -116,7 +116,7 @@ def test_training_stops_by_itself_and_keeps_what_it_validated_on(default, log):
     assert curves["loss"][-1] < curves["loss"][0]
     assert len(curves) < 40
     assert "validation" in default.training.summary()
-    at_fit = default._state.scorer.evidence.at_fit
+    at_fit = default._state.scorer.interactions.at_fit
     assert at_fit.users.all()
     assert at_fit.likes.sum() == len(log)
 

@@ -7,13 +7,13 @@ from scipy.sparse import csr_array
 from torch.distributions import Bernoulli, Normal, kl_divergence
 
 from nvhcf import Settings
-from nvhcf.networks.gaussian import Gaussian
-from nvhcf.networks.hybrid import HybridNetwork
-from nvhcf.networks.layers import sparse_product
-from nvhcf.networks.paper import PaperNetwork, SideBatch
-from nvhcf.networks.priors import PriorNetwork
-from nvhcf.networks.softmax import softmax_log_likelihood
-from nvhcf.networks.sparse import Sparse
+from nvhcf.models.hybrid.softmax import softmax_log_likelihood
+from nvhcf.models.hybrid.vae import HybridNetwork
+from nvhcf.models.nn.gaussian import Gaussian
+from nvhcf.models.nn.layers import sparse_product
+from nvhcf.models.nn.priors import PriorNetwork
+from nvhcf.models.nn.sparse import Sparse
+from nvhcf.models.paper.network import PaperNetwork, SideBatch
 
 
 def randn(*shape, seed=0):

@@ -5,12 +5,12 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from nvhcf.metrics.ranking import accuracy, hits
+from nvhcf.models.paper.montecarlo import Draws, MonteCarloScores
 from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.montecarlo import Draws, MonteCarloScores
-from nvhcf.ranking.neighbours import Space, neighbour_weights
-from nvhcf.ranking.rows import Rows, TwoWay
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import pair_scores, top_k
+from nvhcf.sparse.neighbours import Space, neighbour_weights
+from nvhcf.sparse.rows import Rows, TwoWay
 from nvhcf.workers import Workers
 
 

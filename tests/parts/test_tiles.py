@@ -6,9 +6,9 @@ import torch
 from scipy.sparse import csr_array
 
 from nvhcf import Settings
-from nvhcf.inference.evidence import AtFit, Evidence, Likes
+from nvhcf.models.interactions import AtFit, Interactions, Likes
+from nvhcf.models.paper.train import PairTrainer
 from nvhcf.team import ALONE
-from nvhcf.training.pairs import PairTrainer
 
 
 def test_an_epochs_tiles_add_up_to_the_whole_bound(monkeypatch):
@@ -18,8 +18,8 @@ def test_an_epochs_tiles_add_up_to_the_whole_bound(monkeypatch):
     dense[1, 1:] = 1
     likes = Likes(csr_array(dense), np.full(int(dense.sum()), np.nan))
     features = (csr_array(np.ones((count, 1), np.float32)) for count in dense.shape)
-    evidence = Evidence(likes, *features, AtFit.of(likes, likes.matrix.indices, ALONE))
-    trainer = PairTrainer(Settings(architecture="paper", dim=4), evidence, None)
+    interactions = Interactions(likes, *features, AtFit.of(likes, likes.matrix.indices, ALONE))
+    trainer = PairTrainer(Settings(architecture="paper", dim=4), interactions, None)
     cells, liked, negatives = np.zeros((3, *dense.shape))
     user_kl, item_kl = map(np.zeros, dense.shape)
 

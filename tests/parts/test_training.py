@@ -4,14 +4,14 @@ import torch
 from scipy.sparse import csr_array
 
 from nvhcf import NVHCFError
-from nvhcf.inference.evidence import Likes
-from nvhcf.inference.gates import USER_GATES, Gates, exposure_discount
-from nvhcf.networks.sparse import Sparse
-from nvhcf.training.algebra import leading_directions, ridge
-from nvhcf.training.gating import Lists, fit_gates
-from nvhcf.training.holdout import hold_out
-from nvhcf.training.loop import Run, Schedule, train
-from nvhcf.training.trials import Trial
+from nvhcf.models.hybrid.algebra import leading_directions, ridge
+from nvhcf.models.hybrid.gates import USER_GATES, Gates, exposure_discount
+from nvhcf.models.hybrid.gating import Lists, fit_gates
+from nvhcf.models.hybrid.trials import Trial
+from nvhcf.models.interactions import Likes
+from nvhcf.models.nn.sparse import Sparse
+from nvhcf.models.training.holdout import hold_out
+from nvhcf.models.training.loop import Run, Schedule, train
 from nvhcf.workers import Workers
 
 

@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nvhcf import NVHCF, DataWarning, InputError, NVHCFError
-from nvhcf.model.archive import read_archive
-from nvhcf.model.state import EVENT
+from nvhcf.runtime.archive import read_archive
+from nvhcf.runtime.state import EVENT
 
 c = pl.col
 

@@ -10,7 +10,7 @@ import pytest
 from scipy.sparse import csr_matrix
 
 from nvhcf import NVHCF, DataWarning, InputError
-from nvhcf.model import explaining, lookups
+from nvhcf.runtime import explaining, lookups
 
 NEW_B = {"item_id": [901], "genre": ["B"], "brand": ["brand 1"], "price": [20], "in_stock": [True]}
 

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nvhcf import NVHCF, DataWarning, InputError
-from nvhcf.model.query import Options, Query
+from nvhcf.runtime.query import Options, Query
 
 c = pl.col
 

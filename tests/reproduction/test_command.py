@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from nvhcf.cli import app
 from nvhcf.cli.files import TABLES
-from nvhcf.data.tables import Tables
+from nvhcf.data.files.tables import Tables
 from nvhcf.reproduction.corpus import load_corpus
 from nvhcf.reproduction.plan import plan
 from nvhcf.reproduction.running import run

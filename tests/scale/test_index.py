@@ -37,7 +37,7 @@ def kept(exact, indexed, **rules):
 
 def test_a_part_of_the_catalogue_gives_nearly_the_exact_lists(models, monkeypatch):
     exact, indexed = models
-    shortlisting, ranked_exactly, top_k = indexed._state.shortlisting, [], shortlist.top_k
+    shortlisting, ranked_exactly, top_k = indexed._state.scorer.shortlisting, [], shortlist.top_k
     monkeypatch.setattr(shortlist, "top_k", lambda dense, *rest: ranked_exactly.append(dense) or top_k(dense, *rest))
     assert shortlisting.probes < shortlisting.index.cells / 2
     assert kept(exact, indexed) > 0.95
@@ -47,7 +47,7 @@ def test_a_part_of_the_catalogue_gives_nearly_the_exact_lists(models, monkeypatc
 
 def test_with_every_cell_probed_the_lists_are_exact(models):
     exact, indexed = models
-    indexed._state.shortlisting.probes = 10**4
+    indexed._state.scorer.shortlisting.probes = 10**4
     assert kept(exact, indexed) == 1
     visitor = {"users": "guest", "history": [3, 50, 700], "details": True}
     assert_frame_equal(indexed.recommend(**visitor), exact.recommend(**visitor))

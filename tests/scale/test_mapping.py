@@ -12,9 +12,9 @@ from safetensors.numpy import load_file
 
 from nvhcf import NVHCF, ModelFileError
 from nvhcf.data import ids
-from nvhcf.model import archive
-from nvhcf.model.mapping import CAN_MAP
-from nvhcf.model.storage import packed
+from nvhcf.runtime import archive
+from nvhcf.runtime.mapping import CAN_MAP
+from nvhcf.runtime.storage import packed
 
 pytestmark = pytest.mark.skipif(not CAN_MAP, reason="files are never mapped on this system")
 

@@ -20,7 +20,7 @@ from nvhcf.data.dataset import read_dataset
 from nvhcf.data.share import read_share
 from nvhcf.data.shop import generate_shop
 from nvhcf.evaluation import score_lists
-from nvhcf.training.torchrun import agreed_attempt
+from nvhcf.torchrun import agreed_attempt
 
 PAIR = ["user_id", "item_id"]
 
@@ -101,22 +101,22 @@ def test_the_joined_file_holds_all_that_one_process_would(joined, files):
     assert all(map(np.array_equal, ours.events.select(), theirs.events.select(order)))
     assert (ours.seen.matrix(slice(None), width) != theirs.seen.matrix(order, width)).nnz == 0
     for name in ("likes", "user_features"):
-        own, other = (getattr(state.scorer.evidence, name) for state in (ours, theirs))
+        own, other = (getattr(state.scorer.interactions, name) for state in (ours, theirs))
         assert (own.matrix() != other.matrix(order)).nnz == 0
         assert (own.columns.matrix(slice(None), len(order)) != own.matrix().T).nnz == 0
 
 
 def test_the_ranks_infer_what_one_process_infers_from_their_weights(joined):
     scorer, again = joined._state.scorer, copy.deepcopy(joined)._state.scorer
-    users, items = np.arange(scorer.evidence.n_users), np.arange(scorer.evidence.n_items)
+    users, items = np.arange(scorer.interactions.n_users), np.arange(scorer.interactions.n_items)
     again.refresh(users, items)
     np.testing.assert_allclose(scorer.tables["user_vector"], again.tables["user_vector"], atol=1e-3)
-    trained = scorer.evidence.at_fit.items
+    trained = scorer.interactions.at_fit.items
     np.testing.assert_allclose(scorer.tables["item_vector"][trained], again.tables["item_vector"][trained], atol=1e-3)
     for graph in ("likes", "features"):
         pooled, alone = (each.graphs[graph].matrix() for each in (scorer, again))
         assert abs(pooled - alone).sum() < 0.15 * alone.sum()  # each solver stops about 7% short of the solution
-    likes = scorer.evidence.likes.matrix()
+    likes = scorer.interactions.likes.matrix()
     pooled, alone = (each.links["peers"].matrix(users, len(users)) @ likes for each in (scorer, again))
     assert abs(pooled - alone).sum() < 0.01 * abs(alone).sum()
 

@@ -10,13 +10,13 @@ import torch
 from nvhcf import NVHCF, InputError, Settings
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.shop import generate_shop
-from nvhcf.inference.evidence import Likes
-from nvhcf.model.learning import evidence_in
+from nvhcf.models.hybrid.train import MaskedTrainer
+from nvhcf.models.interactions import Likes
 from nvhcf.ranking.gpu import top_k_on
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import top_k
+from nvhcf.runtime.learning import interactions_in
 from nvhcf.team import Team
-from nvhcf.training.masked import MaskedTrainer
 from nvhcf.workers import Workers
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"))]
@@ -36,8 +36,8 @@ def whole(shop):
 
 def trainer_of(shop, device="cpu"):
     data = read_dataset(*shop, Settings())
-    evidence = evidence_in(data, Likes.of(data.feedback))
-    return MaskedTrainer(Settings(), evidence, Team(device)), evidence
+    interactions = interactions_in(data, Likes.of(data.feedback))
+    return MaskedTrainer(Settings(), interactions, Team(device)), interactions
 
 
 @contextmanager
@@ -104,8 +104,8 @@ def test_a_bot_and_an_item_that_everyone_has_seen_spoil_no_list(shop, whole):
 
 def test_a_step_makes_no_tensor_off_its_device(shop):
     """What would be left on the CPU under CUDA lands on the meta device here, and fails."""
-    trainer, evidence = trainer_of(shop)
-    trainer.validate_on(evidence, evidence.likes.matrix())
+    trainer, interactions = trainer_of(shop)
+    trainer.validate_on(interactions, interactions.likes.matrix())
     with torch.device("meta"):
         assert np.isfinite([trainer.step(1.0), trainer.step(1.0), trainer.validate()]).all()
 
@@ -126,7 +126,7 @@ def test_ranking_in_pytorch_gives_the_same_lists(whole, device, allowed):
 @pytest.mark.parametrize("device", DEVICES)
 def test_ranking_in_pytorch_filters_by_event_type(default, device, monkeypatch):
     expected = default.recommend(filter_seen=["purchase"])
-    monkeypatch.setattr("nvhcf.model.request.top_k", lambda *arguments: top_k_on(device, *arguments[:-1]))
+    monkeypatch.setattr("nvhcf.models.scorer.top_k", lambda *arguments: top_k_on(device, *arguments[:-1]))
     np.testing.assert_allclose(default.recommend(filter_seen=["purchase"])["score"], expected["score"], atol=1e-4)
 
 

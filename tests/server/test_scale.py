@@ -1,6 +1,6 @@
 import shutil
 
-from nvhcf.model import archive
+from nvhcf.runtime import archive
 
 
 def test_overwriting_a_large_served_file_in_place_changes_no_answer(serving, model_file, trained, monkeypatch):
@@ -20,7 +20,7 @@ def test_an_index_serves_writes_and_is_built_again_for_a_new_file(serving, model
         assert client.ids(user_id="5") == library.recommend(5)["item_id"].to_list()
         client.tell(*({"user_id": str(user), "item_id": "new"} for user in range(10, 200)))
         assert "new" in client.ids(user_id="5", k=100)
-        first = service.live.served.state.shortlisting
+        first = service.live.served.state.scorer.shortlisting
         client.swap(lambda: library.save(model_file))
-        assert None is not first is not service.live.served.state.shortlisting is not None
+        assert None is not first is not service.live.served.state.scorer.shortlisting is not None
         assert "new" in client.ids(user_id="5", k=100)

@@ -13,8 +13,8 @@ from nvhcf.baselines.learning import Descent, Linear, Neural, dropped
 from nvhcf.baselines.products import squared_error
 from nvhcf.baselines.scores import Scorer, dot
 from nvhcf.baselines.squares import refit
-from nvhcf.networks.layers import normal, sparse_product
-from nvhcf.ranking.csr import scaled, unit_rows
+from nvhcf.models.nn.layers import normal, sparse_product
+from nvhcf.sparse.csr import scaled, unit_rows
 
 _HIDDEN = 128
 _FEATURES = 4000

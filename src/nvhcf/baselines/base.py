@@ -14,18 +14,18 @@ from scipy.sparse import csr_array
 from nvhcf.arrays import Array, Flags, Floats, Ints
 from nvhcf.baselines.scores import Scorer, same_for_all
 from nvhcf.data.dataset import Dataset, read_dataset
-from nvhcf.data.frames import to_frame
+from nvhcf.data.files.frames import to_frame
+from nvhcf.data.files.tables import Table
 from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import Schema
-from nvhcf.data.tables import Table
 from nvhcf.errors import InputError, NotFittedError, NVHCFError
-from nvhcf.inference.evidence import Likes
-from nvhcf.model.arguments import ids_in, warn_of_unknown
-from nvhcf.model.query import Query
-from nvhcf.ranking.csr import row_lengths, with_values
-from nvhcf.ranking.rows import Rows
+from nvhcf.models.interactions import Likes
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import pair_scores, top_k
+from nvhcf.runtime.arguments import ids_in, warn_of_unknown
+from nvhcf.runtime.query import Query
+from nvhcf.sparse.csr import row_lengths, with_values
+from nvhcf.sparse.rows import Rows
 from nvhcf.workers import Workers, serial_blas
 
 Search = tuple[dict[str, Any], ...]

@@ -9,10 +9,10 @@ from nvhcf.arrays import Floats, Ints
 from nvhcf.baselines.base import Baseline, Training
 from nvhcf.baselines.scores import Scorer, same_for_all
 from nvhcf.compiled import kernel
-from nvhcf.ranking.csr import kept, row_lengths
-from nvhcf.ranking.heap import replace_worst
-from nvhcf.ranking.rows import Parts, Rows
 from nvhcf.ranking.terms import Term
+from nvhcf.sparse.csr import kept, row_lengths
+from nvhcf.sparse.heap import replace_worst
+from nvhcf.sparse.rows import Parts, Rows
 
 _ITEMS_A_TASK = 1024
 _TIE_BREAK = 1e-6  # popularity orders the items that no neighbour reaches

@@ -14,11 +14,11 @@ from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Baseline, Training
 from nvhcf.baselines.sampling import epochs_of_pairs
 from nvhcf.baselines.scores import Scorer
-from nvhcf.data.tables import Table
-from nvhcf.networks.layers import Dense
-from nvhcf.ranking.csr import kept, with_values
-from nvhcf.training.adam import Adam, Group
-from nvhcf.training.loop import serial_torch
+from nvhcf.data.files.tables import Table
+from nvhcf.models.nn.layers import Dense
+from nvhcf.models.training.adam import Adam, Group
+from nvhcf.models.training.loop import serial_torch
+from nvhcf.sparse.csr import kept, with_values
 
 _LIKES_A_BATCH = 8192
 _FEWEST_BATCHES = 16  # in an epoch

@@ -7,7 +7,7 @@ from scipy.sparse import csr_matrix, diags_array, hstack
 
 from nvhcf.baselines.base import Baseline, Side, Training, optional
 from nvhcf.baselines.scores import Scorer, dot
-from nvhcf.ranking.csr import kept, row_of_each_entry
+from nvhcf.sparse.csr import kept, row_of_each_entry
 
 _FEATURES = 2000
 

@@ -13,8 +13,8 @@ from nvhcf.baselines.learning import Descent, Linear, Neural, pair_batches
 from nvhcf.baselines.products import pair_dots, rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
 from nvhcf.baselines.squares import refit
-from nvhcf.networks.layers import normal
-from nvhcf.networks.precision import fast_products
+from nvhcf.models.nn.layers import normal
+from nvhcf.models.nn.precision import fast_products
 
 _TOWER = 64, 32, 16
 _SWEEPS, _CONFIDENCE, _L2 = 10, 8, 40

@@ -12,9 +12,9 @@ from nvhcf.baselines.base import Side, Training
 from nvhcf.baselines.learning import Descent, Linear, Neural, narrowed, pair_batches
 from nvhcf.baselines.products import rows_of
 from nvhcf.baselines.scores import Scorer, by_pair
-from nvhcf.networks.layers import normal
-from nvhcf.networks.precision import fast_products
-from nvhcf.networks.sparse import Sparse
+from nvhcf.models.nn.layers import normal
+from nvhcf.models.nn.precision import fast_products
+from nvhcf.models.nn.sparse import Sparse
 
 _HIDDEN = 64
 _FEATURES = 4000

@@ -6,7 +6,7 @@ import numpy as np
 
 from nvhcf.baselines.base import Baseline, Training
 from nvhcf.baselines.scores import Scorer, same_for_all
-from nvhcf.ranking.csr import row_lengths
+from nvhcf.sparse.csr import row_lengths
 
 
 @dataclass(kw_only=True, eq=False)

@@ -10,8 +10,8 @@ from torch import Tensor
 from nvhcf.arrays import Floats, Ints
 from nvhcf.baselines.squares import inner
 from nvhcf.compiled import kernel
-from nvhcf.networks.layers import sparse_product
-from nvhcf.ranking.csr import row_of_each_entry
+from nvhcf.models.nn.layers import sparse_product
+from nvhcf.sparse.csr import row_of_each_entry
 
 
 def rows_of(table: Tensor, rows: Ints) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from nvhcf.arrays import Ints
 from nvhcf.baselines.base import Training
 from nvhcf.compiled import kernel
-from nvhcf.ranking.csr import row_of_each_entry
+from nvhcf.sparse.csr import row_of_each_entry
 
 _TRIES = 8  # a user may have liked nearly everything
 

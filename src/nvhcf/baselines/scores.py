@@ -7,9 +7,9 @@ import numpy as np
 
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.heap import largest
 from nvhcf.ranking.terms import Term
 from nvhcf.ranking.topk import DenseScores
+from nvhcf.sparse.heap import largest
 
 Scorer = Callable[[Ints], tuple[DenseScores, list[Term]]]
 

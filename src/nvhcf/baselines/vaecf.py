@@ -11,10 +11,10 @@ from nvhcf.baselines.base import Training
 from nvhcf.baselines.learning import Descent, Linear, Neural, batches, dropped
 from nvhcf.baselines.products import multinomial
 from nvhcf.baselines.scores import Scorer, by_row
-from nvhcf.networks.gaussian import Gaussian
-from nvhcf.networks.layers import normal, sparse_product
-from nvhcf.networks.precision import fast_products
-from nvhcf.ranking.csr import unit_rows
+from nvhcf.models.nn.gaussian import Gaussian
+from nvhcf.models.nn.layers import normal, sparse_product
+from nvhcf.models.nn.precision import fast_products
+from nvhcf.sparse.csr import unit_rows
 
 _USERS_A_BATCH = 500
 _FEWEST_BATCHES = 4

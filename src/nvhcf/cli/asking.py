@@ -65,7 +65,7 @@ def load(
     model_file: Path, out: File, inputs: Iterable[File] = (), threads: int | None = None, device: Device = "cpu"
 ) -> "NVHCF":
     """The model, once it is clear that its answer can be written."""
-    from nvhcf.data.output import check_target
+    from nvhcf.data.files.output import check_target
 
     if out:
         check_target(out)
@@ -83,7 +83,7 @@ def deliver(batches: Iterable["pl.DataFrame"], out: File, readable: Callable[["p
     """To a file, to a pipe as CSV, or to a terminal as a table, which `readable` may add to."""
     import polars as pl
 
-    from nvhcf.data.output import write_parts
+    from nvhcf.data.files.output import write_parts
 
     if out:
         note(f"Wrote {write_parts(batches, out):,} rows to {out}.")

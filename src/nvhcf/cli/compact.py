@@ -20,7 +20,7 @@ def compact(
     """Drop from a server's journal what the model holds."""
     with open_journal(journal_of(model_file, journal)) as opened:
         from nvhcf import NVHCF
-        from nvhcf.data.layout import count
+        from nvhcf.data.files.layout import count
         from nvhcf.server.compaction import compact
 
         events, rows = compact(NVHCF.load(model_file), opened, before)

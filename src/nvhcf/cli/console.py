@@ -18,7 +18,7 @@ P = ParamSpec("P")
 
 
 def show(text: str = "", *, err: bool = False) -> None:
-    from nvhcf.data.output import printable
+    from nvhcf.data.files.output import printable
 
     typer.echo("\n".join(map(printable, text.split("\n"))), err=err)
 
@@ -33,7 +33,7 @@ def show_table(frame: "pl.DataFrame") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from nvhcf.data.output import printable
+    from nvhcf.data.files.output import printable
 
     def cell(value: object) -> Text:  # Text, because Rich reads markup in a plain string
         return Text("" if value is None else f"{value:.3f}" if isinstance(value, float) else printable(str(value)))

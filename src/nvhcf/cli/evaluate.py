@@ -101,7 +101,7 @@ def _table(result: "Evaluation") -> list[str]:
 
 
 def _save(split: "Split", folder: Path) -> None:
-    from nvhcf.data.output import write_parts
+    from nvhcf.data.files.output import write_parts
 
     write_tables(split.train._replace(events=split.train.events.drop("is_like")), folder, ".parquet")
     write_parts([split.test.drop("is_like")], folder / "test.parquet")

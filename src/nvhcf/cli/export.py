@@ -26,7 +26,7 @@ def export(
     logged = tables_in(log).get("interactions", log) if log else None
 
     from nvhcf import NVHCF
-    from nvhcf.data.layout import count
+    from nvhcf.data.files.layout import count
     from nvhcf.server.export import export
 
     tables = export(NVHCF.load(model_file), contents, logged)

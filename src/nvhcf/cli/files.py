@@ -47,7 +47,7 @@ def prepare_table_folder(folder: Path, *more_roles: str) -> None:
 
 
 def write_tables(tables: Iterable["pl.DataFrame | None"], folder: Path, suffix: str) -> None:
-    from nvhcf.data.output import write_parts
+    from nvhcf.data.files.output import write_parts
 
     for role, table in zip(TABLES, tables, strict=True):
         if table is not None:
@@ -56,7 +56,7 @@ def write_tables(tables: Iterable["pl.DataFrame | None"], folder: Path, suffix: 
 
 def check_output(out: Path, inputs: Iterable[Path | None] = (), option: str = "--out") -> None:
     """Refuse an output that cannot be written, or that would take the place of an input."""
-    from nvhcf.data.tables import table_paths
+    from nvhcf.data.files.tables import table_paths
 
     try:
         TemporaryFile(dir=out.resolve().parent).close()
@@ -85,7 +85,7 @@ def save_model(model: "NVHCF", path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    from nvhcf.data.output import replacing
+    from nvhcf.data.files.output import replacing
 
     with replacing(path) as file:
         file.write(text.encode())
@@ -98,8 +98,8 @@ def _expanded(path: Path) -> Path:
 def read_ids(path: Path, side: "Side") -> "pl.Series":
     """The distinct ids in a file that has one on each line, or in the user or item column of a table."""
     from nvhcf.data.columns import find, named, usual
-    from nvhcf.data.layout import Hints
-    from nvhcf.data.tables import blaming, id_column, read_source
+    from nvhcf.data.files.layout import Hints
+    from nvhcf.data.files.tables import blaming, id_column, read_source
 
     def is_header(row: Sequence[str]) -> bool:
         return bool(usual(tuple(row), side) or named(row, "id"))

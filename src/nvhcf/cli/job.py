@@ -14,8 +14,8 @@ from nvhcf.cli.ranks import Rank
 if TYPE_CHECKING:
     from nvhcf import NVHCF
     from nvhcf.data.dataset import Dataset
+    from nvhcf.models.training.record import TrainingRecord
     from nvhcf.settings import Settings
-    from nvhcf.training.record import TrainingRecord
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Job:
 
     def _train_share(self, rank: Rank, file: Path) -> "TrainingRecord":
         from nvhcf.data.share import read_share
-        from nvhcf.model.joining import as_team, save_together
-        from nvhcf.model.learning import fitted
-        from nvhcf.training.torchrun import under_torchrun
+        from nvhcf.runtime.joining import as_team, save_together
+        from nvhcf.runtime.learning import fitted
+        from nvhcf.torchrun import under_torchrun
         from nvhcf.workers import Workers
 
         workers = Workers(self.threads or rank.threads(), rank.take(self.device))

@@ -43,7 +43,7 @@ def leave_out_removed(model: "NVHCF", path: Path) -> bool:
     """Take out the users and items that the journal at `path`, if there is one, has removed. True if there were any."""
     if not path.is_file():
         return False
-    from nvhcf.data.layout import count
+    from nvhcf.data.files.layout import count
     from nvhcf.server.replay import keep_to_removals
 
     with open_journal(path) as journal:

@@ -40,7 +40,7 @@ class Rank(NamedTuple):
 
     def part_in(self, folder: Path) -> Path:
         """The folder's ending, as in lists.csv, chooses the format, which is otherwise Parquet."""
-        from nvhcf.data.output import FORMATS
+        from nvhcf.data.files.output import FORMATS
 
         suffix = folder.suffix.lower() if folder.suffix.lower() in FORMATS else ".parquet"
         names = [f"part-{number:05}-of-{self.of:05}{suffix}" for number in range(self.of)]

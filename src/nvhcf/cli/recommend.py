@@ -11,7 +11,7 @@ from nvhcf.cli.files import read_ids
 from nvhcf.cli.options import Device, File, Index, Length, ModelFile, Threads, Values, at_most_one, parse_pairs
 from nvhcf.cli.ranks import Rank
 from nvhcf.errors import InputError
-from nvhcf.model.query import Query
+from nvhcf.runtime.query import Query
 
 if TYPE_CHECKING:
     import polars as pl

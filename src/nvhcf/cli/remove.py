@@ -90,7 +90,7 @@ def _clean(model_file: Path, journal: Path) -> None:
 
 
 def _allow_again(ids: dict["Side", list[str]], journal: Path) -> None:
-    from nvhcf.data.layout import count
+    from nvhcf.data.files.layout import count
 
     with open_journal(journal) as opened:
         lifted = [count(opened.allow_again(side, keys), side) for side, keys in ids.items()]

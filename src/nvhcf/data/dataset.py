@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 
 from nvhcf.arrays import distinct
-from nvhcf.data.catalogue import KeyedTable, combine, read_keyed
 from nvhcf.data.columns import Side, listed
 from nvhcf.data.describe import describe_features, describe_log
-from nvhcf.data.events import Events
+from nvhcf.data.events.arrays import Events
+from nvhcf.data.events.feedback import Feedback
+from nvhcf.data.events.logs import read_log
+from nvhcf.data.events.roles import assign_roles
+from nvhcf.data.events.rules import EventRules
+from nvhcf.data.features.catalogue import KeyedTable, combine, read_keyed
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.types import FeatureType
-from nvhcf.data.feedback import Feedback
-from nvhcf.data.frames import frame_kind, is_sparse
+from nvhcf.data.files.frames import frame_kind, is_sparse
+from nvhcf.data.files.layout import count
+from nvhcf.data.files.tables import Table, blaming, several
 from nvhcf.data.ids import NULL_WORDS, IdMap, Indices, factorize, spelt_once, unite
-from nvhcf.data.layout import count
-from nvhcf.data.logs import read_log
 from nvhcf.data.report import DataReport, TableReport
-from nvhcf.data.roles import assign_roles
-from nvhcf.data.rules import EventRules
 from nvhcf.data.schema import FeatureRows, Schema
 from nvhcf.data.settings import DataSettings, option
-from nvhcf.data.tables import Table, blaming, several
 from nvhcf.data.threads import spread
 from nvhcf.errors import DataWarning, InputError
 

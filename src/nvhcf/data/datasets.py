@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nvhcf.data.tables import Tables, read_table
+from nvhcf.data.files.tables import Tables, read_table
 from nvhcf.errors import DataWarning, InputError, NVHCFError
 
 MAX_DOWNLOAD_BYTES = 64 << 20

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from nvhcf.data.catalogue import KeyedTable
 from nvhcf.data.columns import Role, Side
-from nvhcf.data.events import Events
+from nvhcf.data.events.arrays import Events
+from nvhcf.data.events.logs import Floats, RawLog
+from nvhcf.data.events.rules import EventRules
+from nvhcf.data.features.catalogue import KeyedTable
 from nvhcf.data.features.types import ColumnReport
-from nvhcf.data.layout import Source, count
-from nvhcf.data.logs import Floats, RawLog
+from nvhcf.data.files.layout import Source, count
 from nvhcf.data.report import ColumnUse, TableReport
-from nvhcf.data.rules import EventRules
 
 
 def describe_log(

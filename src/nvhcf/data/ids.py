@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nvhcf.data.frames import to_series
+from nvhcf.data.files.frames import to_series
 from nvhcf.data.values import value_error
 from nvhcf.errors import InputError
 

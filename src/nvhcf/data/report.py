@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nvhcf.data.layout import count
-from nvhcf.data.output import printable
+from nvhcf.data.files.layout import count
+from nvhcf.data.files.output import printable
 
 if TYPE_CHECKING:
-    from nvhcf.data.feedback import Feedback
+    from nvhcf.data.events.feedback import Feedback
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from nvhcf.data.catalogue import combine, read_keyed
 from nvhcf.data.columns import Side, listed, named
-from nvhcf.data.events import EventLog, Events
+from nvhcf.data.events.arrays import EventLog, Events
+from nvhcf.data.events.feedback import Feedback, fold
+from nvhcf.data.events.logs import read_log
+from nvhcf.data.events.rules import EventRules
+from nvhcf.data.features.catalogue import combine, read_keyed
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.types import FeatureType
-from nvhcf.data.feedback import Feedback, fold
-from nvhcf.data.frames import FrameKind
+from nvhcf.data.files.frames import FrameKind
+from nvhcf.data.files.layout import Source, count
+from nvhcf.data.files.tables import Table, blaming, id_column
 from nvhcf.data.ids import IdMap, unite
-from nvhcf.data.layout import Source, count
-from nvhcf.data.logs import read_log
-from nvhcf.data.rules import EventRules
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.tables import Table, blaming, id_column
 from nvhcf.data.values import value_error
 from nvhcf.errors import DataWarning
 

@@ -14,15 +14,15 @@ import polars as pl
 from scipy.sparse import csr_array, vstack
 
 from nvhcf.arrays import Ints
-from nvhcf.data.catalogue import key_column, keyed_hints
 from nvhcf.data.dataset import Dataset, read_dataset
+from nvhcf.data.events.logs import log_hints
+from nvhcf.data.events.roles import assign_roles
+from nvhcf.data.features.catalogue import key_column, keyed_hints
+from nvhcf.data.files.layout import Source
+from nvhcf.data.files.tables import Table, blaming, id_column, join_parts, read_parts, several
 from nvhcf.data.ids import IdMap, id_keys, unite
-from nvhcf.data.layout import Source
-from nvhcf.data.logs import log_hints
-from nvhcf.data.roles import assign_roles
 from nvhcf.data.schema import FeatureRows
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.tables import Table, blaming, id_column, join_parts, read_parts, several
 
 SAMPLED_ROWS = 1_000_000  # of one table, at most
 _HASH = "\0hash"  # no table has a column of this name

@@ -1,6 +1,6 @@
 """Evaluation on held-out events: splits, scores with their intervals, and comparisons."""
 
-from nvhcf.data.tables import Tables
+from nvhcf.data.files.tables import Tables
 from nvhcf.evaluation.comparison import evaluate
 from nvhcf.evaluation.lists import score_lists
 from nvhcf.evaluation.protocol import Recommender

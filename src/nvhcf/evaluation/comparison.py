@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from nvhcf.baselines import ItemKNN, Popularity, RecentPopularity
-from nvhcf.data.tables import Table
+from nvhcf.data.files.tables import Table
 from nvhcf.errors import InputError
 from nvhcf.evaluation.exam import Exam
 from nvhcf.evaluation.plan import Plan
@@ -15,7 +15,7 @@ from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.results import Evaluation
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.evaluation.tidy import Tidy
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 from nvhcf.settings import Settings
 
 MODEL, WITHOUT_FEATURES, HISTORY = "nvhcf", "nvhcf without features", "own history"

@@ -14,17 +14,17 @@ from scipy.sparse import vstack
 from nvhcf.baselines.base import Baseline
 from nvhcf.data.columns import Side
 from nvhcf.data.dataset import Dataset, read_dataset
+from nvhcf.data.events.feedback import Feedback
 from nvhcf.data.features.encoder import FeatureEncoder
-from nvhcf.data.feedback import Feedback
+from nvhcf.data.files.tables import blaming
 from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import FeatureRows
-from nvhcf.data.tables import blaming
 from nvhcf.data.values import as_times
 from nvhcf.errors import DataWarning
 from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.evaluation.tidy import Tidy
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 from nvhcf.settings import Settings
 
 # Settings in which a model may differ from the exam, and still be marked against the same answers.

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from nvhcf.data.files.tables import Table, blaming
 from nvhcf.data.ids import IdMap
-from nvhcf.data.tables import Table, blaming
 from nvhcf.errors import InputError
 from nvhcf.evaluation.course import Course, pairs_in, quietly
 from nvhcf.evaluation.lists import read_lists, score_ranked, spelt_as
@@ -15,7 +15,7 @@ from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives
 from nvhcf.evaluation.splits import PAIR, Split
 from nvhcf.evaluation.tidy import Tidy
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 
 
 class NothingToTestError(InputError):

@@ -16,7 +16,7 @@ from nvhcf.evaluation.plan import Plan
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.evaluation.tidy import Tidy
 from nvhcf.metrics.intervals import bootstrap, paired_bootstrap
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 from nvhcf.settings import Settings
 
 _ENOUGH_USERS = 200

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from nvhcf.data.columns import find, listed, named
+from nvhcf.data.events.roles import is_log_header
+from nvhcf.data.files.layout import Hints
+from nvhcf.data.files.tables import Table, blaming, id_column, read_source
 from nvhcf.data.ids import IdMap, unite
-from nvhcf.data.layout import Hints
-from nvhcf.data.roles import is_log_header
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.tables import Table, blaming, id_column, read_source
 from nvhcf.data.values import parse_numbers, value_error
 from nvhcf.errors import InputError
 from nvhcf.evaluation.splits import PAIR

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, get_args
 import polars as pl
 
 from nvhcf.data.columns import Side, listed
-from nvhcf.data.tables import Tables
+from nvhcf.data.files.tables import Tables
 from nvhcf.data.values import parse_times
 from nvhcf.errors import InputError
 from nvhcf.evaluation.splits import Split, at_random, by_time, cold_samples, leave_latest_out, newcomers

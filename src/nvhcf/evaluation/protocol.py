@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from nvhcf.data.tables import Table
+from nvhcf.data.files.tables import Table
 
 
 class Recommender(Protocol):

@@ -12,7 +12,7 @@ from nvhcf.evaluation.plots import Line, bar_plots, line_plots
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.metrics.intervals import Interval
 from nvhcf.metrics.ranking import TITLES
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 
 if TYPE_CHECKING:
     from nvhcf.evaluation.results import Evaluation

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nvhcf.data.layout import count
+from nvhcf.data.files.layout import count
 from nvhcf.data.report import DataReport
 from nvhcf.evaluation.exam import Exam
 from nvhcf.evaluation.protocol import Recommender

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nvhcf.arrays import Ints, distinct
-from nvhcf.data.frames import to_polars
+from nvhcf.data.files.frames import to_polars
 from nvhcf.data.ids import IdMap
 from nvhcf.errors import DataWarning, InputError
 from nvhcf.evaluation.protocol import Recommender

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from nvhcf.data.columns import Side
+from nvhcf.data.files.tables import Tables
 from nvhcf.data.ids import IdMap, factorize, unite
-from nvhcf.data.tables import Tables
 from nvhcf.errors import InputError
 
 PAIR = ["user_id", "item_id"]

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nvhcf.data.catalogue import combine, read_keyed
 from nvhcf.data.columns import Side, named
 from nvhcf.data.dataset import Dataset, read_dataset
+from nvhcf.data.events.logs import parse_log, read_log
+from nvhcf.data.events.roles import ROLES
+from nvhcf.data.features.catalogue import combine, read_keyed
+from nvhcf.data.files.tables import Table, Tables
 from nvhcf.data.ids import IdMap
-from nvhcf.data.logs import parse_log, read_log
 from nvhcf.data.report import DataReport
-from nvhcf.data.roles import ROLES
-from nvhcf.data.tables import Table, Tables
 from nvhcf.data.values import as_times
 from nvhcf.settings import Settings
 

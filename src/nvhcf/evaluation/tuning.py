@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from nvhcf.data.layout import count
-from nvhcf.data.tables import Table
+from nvhcf.data.files.layout import count
+from nvhcf.data.files.tables import Table
 from nvhcf.errors import InputError, NVHCFError
 from nvhcf.evaluation.exam import Exam
 from nvhcf.evaluation.plan import Plan
 from nvhcf.evaluation.tidy import Tidy
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 from nvhcf.settings import Settings
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""Arrays only: sparse rows, neighbours and top-k."""
+"""Top-k, filters, diversity and the index, on arrays."""

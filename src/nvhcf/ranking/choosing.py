@@ -6,8 +6,8 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import inlined, kernel
-from nvhcf.ranking.csr import indptr_of
-from nvhcf.ranking.heap import empty_lists
+from nvhcf.sparse.csr import indptr_of
+from nvhcf.sparse.heap import empty_lists
 
 
 class Caps(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from nvhcf.arrays import Array, Flags, Floats, Ints, grown, pair_products
 from nvhcf.compiled import inlined, kernel
-from nvhcf.ranking.heap import Id, replace_worst, sort_best_first, worse
+from nvhcf.sparse.heap import Id, replace_worst, sort_best_first, worse
 
 if TYPE_CHECKING:
     from nvhcf.ranking.index import ItemIndex

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from nvhcf.arrays import Floats, Ints
-from nvhcf.networks.sparse import Sparse
+from nvhcf.models.nn.sparse import Sparse
 from nvhcf.ranking.dot import DotScores
 from nvhcf.ranking.terms import Bar, Term
 

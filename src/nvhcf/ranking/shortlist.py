@@ -12,11 +12,11 @@ import numpy as np
 from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.compiled import inlined, kernel
 from nvhcf.ranking.dot import DotScores, dot
-from nvhcf.ranking.heap import Id, empty_lists, replace_worst, sort_best_first, worse
-from nvhcf.ranking.prefetch import prefetch
-from nvhcf.ranking.rows import Rows
 from nvhcf.ranking.terms import Bar, Term, add_term
 from nvhcf.ranking.topk import top_k
+from nvhcf.sparse.heap import Id, empty_lists, replace_worst, sort_best_first, worse
+from nvhcf.sparse.prefetch import prefetch
+from nvhcf.sparse.rows import Rows
 from nvhcf.workers import Workers
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import kernel
-from nvhcf.ranking.prefetch import prefetch
-from nvhcf.ranking.rows import Rows
+from nvhcf.sparse.prefetch import prefetch
+from nvhcf.sparse.rows import Rows
 
 _LINKS_AHEAD = 4
 _LINE = 16  # entries in a cache line

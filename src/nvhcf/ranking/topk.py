@@ -7,8 +7,8 @@ import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.ranking.dot import RUN, DotScores
-from nvhcf.ranking.heap import empty_lists
 from nvhcf.ranking.terms import Bar, Term
+from nvhcf.sparse.heap import empty_lists
 from nvhcf.workers import Workers
 
 _USERS_A_TASK = 256

@@ -8,8 +8,8 @@ import polars as pl
 
 from nvhcf.data.columns import find, listed, named
 from nvhcf.data.datasets import load_dataset
+from nvhcf.data.files.tables import Tables, read_table
 from nvhcf.data.ids import IdMap
-from nvhcf.data.tables import Tables, read_table
 from nvhcf.errors import InputError
 from nvhcf.evaluation.splits import PAIR
 

@@ -8,7 +8,7 @@ from nvhcf.baselines import BASELINES
 from nvhcf.data.columns import listed
 from nvhcf.errors import InputError
 from nvhcf.evaluation.protocol import Recommender
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 
 Values = Mapping[str, Any]
 

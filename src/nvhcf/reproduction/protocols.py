@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from nvhcf.data.columns import Side
-from nvhcf.data.tables import Tables
+from nvhcf.data.files.tables import Tables
 from nvhcf.evaluation.lists import score_lists
 from nvhcf.evaluation.protocol import Recommender
 from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives

@@ -9,7 +9,7 @@ import polars as pl
 from filelock import FileLock
 
 from nvhcf.arrays import Array
-from nvhcf.data.output import replacing
+from nvhcf.data.files.output import replacing
 from nvhcf.errors import InputError
 from nvhcf.reproduction.corpus import TITLES, Corpus
 from nvhcf.reproduction.plan import Cell, Values, search_cells

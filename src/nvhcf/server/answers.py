@@ -8,7 +8,7 @@ import polars as pl
 from starlette.exceptions import HTTPException
 
 from nvhcf.data.ids import id_key
-from nvhcf.model.query import Query
+from nvhcf.runtime.query import Query
 from nvhcf.server.bodies import Explanation, ItemList, Pair, Person, Question, ScoredItem, UserList, concerning
 from nvhcf.server.ledger import as_log
 from nvhcf.server.live import event_frame
@@ -74,7 +74,7 @@ def explain(served: Served, pair: Pair) -> Explanation:
 def similar(served: Served, item: str, k: int) -> ItemList:
     _require_item(served, item)
     found = served.model.similar_items([item], k).select(item_id="similar_id", score="score")
-    is_liked = served.state.scorer.evidence.likes.columns.lengths(served.state.items.ids.lookup([item])).any()
+    is_liked = served.state.scorer.interactions.likes.columns.lengths(served.state.items.ids.lookup([item])).any()
     return ItemList(items=found.to_dicts(), source="history" if is_liked else "features", model=served.version)
 
 

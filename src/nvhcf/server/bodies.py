@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, WithJsonSchema
 from typing_extensions import TypedDict
 
+from nvhcf.data.files.limits import MAX_ID_BYTES
 from nvhcf.data.ids import id_key
-from nvhcf.data.limits import MAX_ID_BYTES
 from nvhcf.errors import InputError
-from nvhcf.model.query import Query
+from nvhcf.runtime.query import Query
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_K = 1_000

@@ -6,7 +6,7 @@ import polars as pl
 
 from nvhcf.data.columns import Side
 from nvhcf.errors import InputError
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 from nvhcf.server.journal import SIDES, Journal, Row
 from nvhcf.server.replay import backlog, feature_tables, replay_removals
 

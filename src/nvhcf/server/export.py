@@ -3,14 +3,14 @@
 import polars as pl
 
 from nvhcf.data.columns import Side
+from nvhcf.data.events.logs import parse_log, read_log
+from nvhcf.data.events.roles import ROLES
+from nvhcf.data.files.layout import count
+from nvhcf.data.files.tables import Table, Tables, blaming
 from nvhcf.data.ids import IdMap, integers_if_all
-from nvhcf.data.layout import count
-from nvhcf.data.logs import parse_log, read_log
-from nvhcf.data.roles import ROLES
-from nvhcf.data.tables import Table, Tables, blaming
 from nvhcf.errors import InputError
-from nvhcf.model.recommender import NVHCF
-from nvhcf.model.state import newest
+from nvhcf.runtime.recommender import NVHCF
+from nvhcf.runtime.state import newest
 from nvhcf.server.journal import EVENT, SIDES, Contents, Removals
 from nvhcf.server.ledger import as_log, tally
 from nvhcf.server.replay import backlog, replay_removals, replay_rows

@@ -14,10 +14,10 @@ import polars as pl
 
 from nvhcf.arrays import Ints
 from nvhcf.data.columns import Role
+from nvhcf.data.events.roles import ROLES
 from nvhcf.data.ids import IdMap, Indices, factorize
-from nvhcf.data.roles import ROLES
 from nvhcf.data.schema import Schema
-from nvhcf.model.state import State, events_in
+from nvhcf.runtime.state import State, events_in
 
 
 class Tally(NamedTuple):

@@ -12,8 +12,8 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from nvhcf.data.columns import Side
-from nvhcf.data.output import printable
-from nvhcf.data.rules import LIKED_FROM, LOWEST_RATING
+from nvhcf.data.events.rules import LIKED_FROM, LOWEST_RATING
+from nvhcf.data.files.output import printable
 from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError
 from nvhcf.server import replay

@@ -10,7 +10,7 @@ import polars as pl
 from nvhcf.data.columns import Side
 from nvhcf.data.ids import id_keys
 from nvhcf.errors import InputError
-from nvhcf.model.recommender import NVHCF
+from nvhcf.runtime.recommender import NVHCF
 from nvhcf.server.journal import Features, Journal, Removals, Row
 from nvhcf.server.ledger import as_updates, tally
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from nvhcf.data.columns import Side, under_own_names
-from nvhcf.model.recommender import NVHCF
-from nvhcf.model.state import State
+from nvhcf.runtime.recommender import NVHCF
+from nvhcf.runtime.state import State
 from nvhcf.server.journal import Features
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from nvhcf.data.output import printable
+from nvhcf.data.files.output import printable
 from nvhcf.errors import NVHCFError
 from nvhcf.server import answers
 from nvhcf.server.batching import Batcher

@@ -1,0 +1,1 @@
+"""From files and frames to polars tables, and back."""

@@ -1,0 +1,159 @@
+"""Whatever a caller gives as a table, as one polars frame."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
+
+import polars as pl
+
+from nvhcf.data.columns import Side, listed, name_key, named
+from nvhcf.data.files.formats import read_file
+from nvhcf.data.files.frames import frame_kind, is_sparse, to_polars
+from nvhcf.data.files.layout import Hints, Source, count
+from nvhcf.data.files.limits import MAX_FIELD_BYTES, MAX_ID_BYTES, check_width
+from nvhcf.data.ids import as_ids, written_ids
+from nvhcf.data.values import value_error
+from nvhcf.errors import InputError
+
+# A pandas, polars or Arrow frame; a file, folder or glob; a dict of columns; a list of dicts; a list of tables;
+# or, for events, a SciPy sparse matrix. Most of these libraries are optional, so the type cannot name them.
+Table: TypeAlias = Any
+
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # how Spark, Arrow and polars spell a null in a folder's name
+
+
+class Tables(NamedTuple):
+    """The arguments of `fit`."""
+
+    events: pl.DataFrame
+    users: pl.DataFrame | None = None
+    items: pl.DataFrame | None = None
+
+    def features(self, side: Side) -> pl.DataFrame | None:
+        return self.users if side == "user" else self.items
+
+
+def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read one table. Delimited text and xlsx give String columns; `names` are for a file without a header."""
+    return read_source(table, Hints(names), "The table").frame
+
+
+def read_source(table: Table, hints: Hints, label: str) -> Source:
+    """Read one table, or several parts with the same columns. `label` is what messages call a frame."""
+    if isinstance(table, Source):
+        return table
+    if isinstance(table, str | os.PathLike):
+        return join_parts(list(read_parts(table, hints, label)), os.fspath(table))
+    if len(parts := several(table)) > 1 or parts[0] is not table:
+        sources = [read_source(part, hints, label) for part in parts]
+        return join_parts(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
+    with blaming(label):
+        if is_sparse(table):
+            raise InputError("It is a sparse matrix, which can only stand for events. Give a table with an id column.")
+        try:
+            frame = to_polars(table)
+        except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            raise InputError(f"It cannot be read as a table: {error!s:.200}") from error
+        return Source(_checked(frame), f"{frame_kind(table)} frame", name=label)
+
+
+def read_parts(table: str | os.PathLike[str], hints: Hints, label: str) -> Iterator[Source]:
+    """The files that a path stands for, one at a time."""
+    if not os.fspath(table):
+        raise InputError(f"{label}: The path is empty. Name a file, a folder or a glob.")
+    root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
+    return (_read_part(path, root, hints) for path in table_paths(root))
+
+
+def several(table: Table) -> Sequence[Table]:
+    """The tables in a list of tables. A list of dicts is one table, unless the dicts hold columns."""
+    if not isinstance(table, list | tuple) or not table:
+        return [table]
+    if all(isinstance(row, dict) and any(_is_single(value) for value in row.values()) for row in table):
+        return [table]
+    return table
+
+
+def id_column(source: Source, name: str) -> pl.Series:
+    ids = as_ids(source.frame[name])
+    if source.untyped:
+        ids = written_ids(ids)
+    if ids.dtype == pl.String and ids.estimated_size() > MAX_ID_BYTES:
+        _check_length(ids, MAX_ID_BYTES)
+    return ids
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Put the table's name before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__")
+
+
+def table_paths(root: Path) -> list[Path]:
+    """The files that a path stands for: itself, those in a folder, or those that match a glob."""
+    if os.path.exists(root) and not root.is_dir():  # noqa: PTH110 (pathlib raises for a name that is too long)
+        return [root]
+    pattern = f"{glob.escape(str(root))}/**" if os.path.isdir(root) else str(root)  # noqa: PTH112
+    found = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (pathlib takes no absolute pattern)
+    paths = sorted(path for path in found if path.is_file() and not path.name.lower().startswith(("_", "~$", "readme")))
+    if not paths:
+        raise InputError(f"{root}: There is no such file, and no file in such a folder. Check the path.")
+    return paths
+
+
+def _read_part(path: Path, root: Path, hints: Hints) -> Source:
+    with blaming(str(path)):
+        source = read_file(path, hints)
+        source.name, source.frame = str(path), _checked(source.frame)
+    if path != root:  # partitioned exports keep a column in folder names such as event=view
+        partitions = (part.split("=", 1) for part in path.parent.parts if "=" in part and part not in root.parts)
+        source.frame = source.frame.with_columns(
+            pl.lit(None if value == _NO_PARTITION else unquote(value), pl.String).alias(name)
+            for name, value in partitions
+            if name not in source.frame.columns
+        )
+    return source
+
+
+def _checked(frame: pl.DataFrame) -> pl.DataFrame:
+    check_width(frame.width)
+    for column in frame.get_columns():
+        if column.dtype == pl.String and column.estimated_size() > MAX_FIELD_BYTES:
+            _check_length(column, MAX_FIELD_BYTES)
+    return frame
+
+
+def _check_length(text: pl.Series, limit: int) -> None:
+    if (long := text.str.len_bytes() > limit).any():
+        raise value_error(text, long, f"is over the limit of {limit:,} bytes", "Shorten it.")
+
+
+def join_parts(parts: Sequence[Source], name: str) -> Source:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    for part in parts:
+        if sorted(map(name_key, part.frame.columns)) != sorted(map(name_key, first.frame.columns)):
+            raise InputError(
+                f"{part.name} has the columns {listed(part.frame.columns)}, but {first.name} has "
+                f"{listed(first.frame.columns)}. Give only the parts of one table, as in folder/events-*.csv."
+            )
+    frames = [part.frame.rename(lambda column: named(first.frame.columns, column) or column) for part in parts]
+    try:
+        frame = pl.concat(frames, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{name}: Its parts have different column types: {error!s:.200}") from error
+    notes = [f"{Path(part.name).name}: {note}" for part in parts for note in part.notes]
+    formats = " and ".join(dict.fromkeys(part.format for part in parts))
+    return Source(frame, f"{count(len(parts), 'part')}, {formats}", all(part.untyped for part in parts), notes, name)

@@ -1,1 +1,0 @@
-"""From events and features to posteriors and scores, under trained networks."""

@@ -1,0 +1,1 @@
+"""Layers and distributions that both architectures use."""

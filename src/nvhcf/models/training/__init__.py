@@ -1,0 +1,1 @@
+"""Hold-outs, the optimiser, the training loop and its checkpoints."""

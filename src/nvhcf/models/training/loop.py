@@ -1,0 +1,126 @@
+"""Two trainings in step: a scout that lacks the hold-out says when to stop, and the kept model sees everything."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from nvhcf.arrays import Array
+from nvhcf.errors import NVHCFError
+from nvhcf.models.training.record import Round
+from nvhcf.team import ALONE, Team
+from nvhcf.workers import Workers
+
+Progress = Callable[[str, float], None]
+AfterRound = Callable[[list[Round], bool], None]  # is told the rounds so far, and whether that is all
+
+
+class Run(NamedTuple):
+    """How a training is carried out."""
+
+    workers: Workers
+    progress: Progress
+    team: Team = ALONE
+    checkpoint: Path | None = None
+
+    @property
+    def abreast(self) -> Workers:
+        """For tasks that talk to the team. Ranks must send their messages in one order, so there they take turns."""
+        return self.workers if self.team.size == 1 else Workers(1)
+
+
+class Trainer(Protocol):
+    steps_an_epoch: int
+
+    def step(self, rate: float) -> float:
+        """One batch, at this share of the full learning rate. Returns the loss."""
+
+    def validate(self) -> float:
+        """The loss on the hold-out."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    round_steps: tuple[int, int]  # a round is an epoch, within these bounds
+    fewest_rounds: int
+    most_rounds: int
+    tolerance: float  # the fall in validation loss, over `patience` rounds, that is worth going on for
+    patience: int
+    cooling: float  # after stopping, the rate falls to nothing over this share of the steps so far
+    scout_cools: bool = True  # or else it rests once it has said when to stop
+    peak: float = 1.0  # the highest rate, as a share of the trainer's own
+
+
+def train(
+    kept: Trainer,
+    scout: Trainer | None,
+    schedule: Schedule,
+    epochs: int | None,
+    run: Run,
+    earlier: Sequence[Round] = (),
+    after_round: AfterRound | None = None,
+) -> list[Round]:
+    """The trainers have been through the `earlier` rounds."""
+    rounds, size = list(earlier), int(np.clip(kept.steps_an_epoch, *schedule.round_steps))
+    started = time.perf_counter() - (rounds[-1].seconds if rounds else 0)
+
+    def one_round(trainer: Trainer) -> float:
+        loss = float(np.mean([trainer.step(rate * schedule.peak) for rate in rates[:size].tolist()]))
+        return loss if trainer is kept else trainer.validate()
+
+    rates, _ = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
+    while len(rates):
+        resting = not (epochs or schedule.scout_cools) and _hot_rounds(rounds, schedule) is not None
+        loss, *validation = run.abreast.map(one_round, [kept, scout] if scout and not resting else [kept])
+        if not np.isfinite([loss, *validation]).all():
+            raise NVHCFError("Training diverged. Try another seed, and please report the data that led to this.")
+        epoch = (len(rounds) * size + len(rates[:size])) / kept.steps_an_epoch
+        rounds.append(Round(epoch, loss, validation[0] if validation else None, time.perf_counter() - started))
+        rates, done = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
+        run.progress(f"epoch {epoch:.1f}, loss {loss:.3f}", done)
+        if after_round:
+            after_round(rounds, not len(rates))
+    return rounds
+
+
+def _rates_to_come(rounds: list[Round], schedule: Schedule, size: int, steps: int | None) -> tuple[Array, float]:
+    """As far as they are known, with the share of the training that is done. They follow from the rounds alone."""
+    hot_share = 1 / (1 + schedule.cooling)
+    if steps:
+        rates = np.minimum(np.linspace(1, 0, steps, endpoint=False) / (1 - hot_share), 1)
+    else:
+        if (hot := _hot_rounds(rounds, schedule)) is None:
+            return np.ones(size), hot_share * len(rounds) / max(len(rounds) + 1, schedule.fewest_rounds)
+        cooling = np.linspace(1, 0, int(np.ceil(hot * schedule.cooling)) * size, endpoint=False)
+        rates = np.concatenate([np.ones(hot * size), cooling])
+    return rates[len(rounds) * size :], min(len(rounds) * size / len(rates), 1)
+
+
+def _hot_rounds(rounds: list[Round], schedule: Schedule) -> int | None:
+    """How many ran at the full rate, or None if more are to come."""
+    ends = (n for n in range(len(rounds) + 1) if n == schedule.most_rounds or _has_levelled(rounds[:n], schedule))
+    return next(ends, None)
+
+
+def _has_levelled(rounds: list[Round], schedule: Schedule) -> bool:
+    if len(rounds) < schedule.fewest_rounds:
+        return False
+    losses = [round_.validation for round_ in rounds if round_.validation is not None]
+    return not losses or min(losses[: -schedule.patience]) - min(losses[-schedule.patience :]) < schedule.tolerance
+
+
+@contextmanager
+def serial_torch() -> Iterator[None]:
+    """One core for each thread started inside. PyTorch's own threads spin, which on a busy machine costs fifty-fold."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before)

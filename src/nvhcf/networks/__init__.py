@@ -1,1 +1,0 @@
-"""Tensors only: priors, inference networks, decoders, interaction heads and the objectives."""

@@ -1,0 +1,1 @@
+"""Sparse containers, and the neighbour solver."""

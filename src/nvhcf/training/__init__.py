@@ -1,1 +1,0 @@
-"""Hold-outs, batches, the loop and its stopping rule."""
