@@ -107,6 +107,13 @@ def test_a_new_item_gets_an_audience_and_its_title_stays_text(page):
 
     page.click("#remove")
     expect(page.locator("#empty")).to_be_visible()
+    page.select_option("#filters [name=brand]", "")
+    expect(page.locator("#list .name")).to_have_count(12)
+    deleted = []
+    page.on("request", lambda request: request.method == "DELETE" and deleted.append(request.url))
+    page.dispatch_event("#remove", "click")  # a double click's second half, after the list has moved on
+    page.evaluate("fetch('health')")
+    assert deleted == []
     expect(page.locator("#about")).to_have_text(re.compile(" 120 items"))
 
 

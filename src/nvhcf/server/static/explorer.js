@@ -131,6 +131,7 @@ const showItem = action(async (fresh, row) => {
   fill("similar", similar.items.map(({ item_id }) => itemLine(item(item_id), showItem)));
   fill("audience", [...people.values()].map((user) => line(users.name(user), users.summary(user), () => showUser(user.user_id))));
   $("remove").hidden = !state.added.has(row.item_id);
+  $("remove").onclick = () => removeItem(row.item_id);
   $("detail").hidden = false;
 });
 
@@ -182,8 +183,8 @@ const addItem = action(async () => {
   await Promise.all([showCounts(), showList()]);
 }, "new-problem");
 
-const removeItem = action(async () => {
-  const id = state.chosen.item_id;
+const removeItem = action(async (_, id) => {
+  if (!state.added.has(id)) return; // a double click's second half
   await call("DELETE", `items?${new URLSearchParams({ id })}`);
   state.added.delete(id);
   await Promise.all([showCounts(), setSession(state.session.filter((row) => row.item_id !== id))]);
@@ -211,7 +212,6 @@ const start = action(async () => {
   $("clear").onclick = () => setSession([]);
   $("open-new").onclick = openNewItem;
   $("cancel-new").onclick = () => $("new").close();
-  $("remove").onclick = removeItem;
   await showUser("");
 });
 
