@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.sparse import csr_array
+from xxhash import xxh32_intdigest
 
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.events.arrays import Events
@@ -235,3 +236,18 @@ def test_folding_matches_plain_arithmetic_in_any_order(size, n_users):
     assert np.array_equal(found.time, expected["time"].to_numpy(), equal_nan=True)
     np.testing.assert_allclose(found.strength, expected["strength"], rtol=1e-5)
     assert np.array_equal(found.strength, shuffled.strength)
+
+
+@pytest.mark.parametrize("name", ["order_id", "InvoiceNo", "Invoice", "BASKET_ID", "transactionid"])
+def test_a_basket_has_one_hash_in_every_table(name):
+    dataset = read(**{name: [17, 17, 5, None]})
+    assert dataset.events.basket.tolist() == [xxh32_intdigest(b"17")] * 2 + [xxh32_intdigest(b"5"), 0]
+    later = dataset.schema.read_events({"user": [2, 2], "item": [1, 2], "basket_id": ["17", ""]})
+    assert later.basket.tolist() == [dataset.events.basket[0], 0]
+
+
+def test_lines_without_a_customer_count_by_their_order():
+    with pytest.warns(DataWarning, match="1 row without"):
+        dataset = read(user=[1, None, None, None, None], order_id=["a", "c", "b", "c", None])
+    assert (dataset.users.series.to_list(), dataset.events.item.tolist()) == ([1], [0])
+    assert (dataset.guest_events.user.tolist(), dataset.guest_events.item.tolist()) == ([1, 0, 1], [1, 2, 3])

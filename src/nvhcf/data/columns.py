@@ -10,10 +10,11 @@ from nvhcf.data.settings import option
 from nvhcf.errors import InputError
 
 Side = Literal["user", "item"]
-Role = Literal["user", "item", "rating", "weight", "event", "timestamp"]
+Role = Literal["user", "item", "rating", "weight", "event", "timestamp", "basket"]
 
 _USERS = "user|customer|cust|client|visitor|member|shopper|buyer|reviewer|reader|listener|subscriber|player"
 _ITEMS = "item|product|prod|article|movie|film|book|artist|track|song|video|game|anime|content|recipe|listing|business"
+_BASKETS = "basket|order|invoice|receipt|transaction|txn|purchase|cart|checkout"
 _ID = "(id|ids|no|nr|num|number|code|key|uuid|idx)"
 
 # For each role, patterns from the surest to the least sure. The first that matches a column decides.
@@ -31,6 +32,7 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
         "date",
         "time",
     ),
+    "basket": ("basket(id)?", "orderid", f"({_BASKETS})({_ID}|ref|reference|name)|invoice|receipt"),
 }
 
 
@@ -71,7 +73,7 @@ def find(columns: Sequence[str], role: Role, known: str | None = None) -> str | 
     if known and (column := known if known in columns else named(columns, known)):
         return column
     found = usual(tuple(columns), role)
-    if len(found) > 1:
+    if len(found) > 1 and role != "basket":  # an order's id and its number say the same
         raise InputError(f"Each of {listed(found)} could be the {role} column. Set {option(f'{role}_column')}.")
     return next(iter(found), None)
 

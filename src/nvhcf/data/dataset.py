@@ -1,7 +1,7 @@
 """From a caller's tables to everything that training needs."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -44,6 +44,7 @@ class Dataset:
     user_rows: FeatureRows
     item_rows: FeatureRows
     report: DataReport
+    guest_events: Events = field(default_factory=Events.none)  # lines without a user; `user` numbers their baskets
 
     def without_events_of(self, users: pl.Series) -> Self:
         if users.is_empty():
@@ -79,7 +80,7 @@ def read_dataset(
         roles = assign_roles(source.frame, settings.model_copy(update=own if is_sparse(interactions) else {}), cautions)
         rules, raw = EventRules.fit(source, roles, settings)
         log = rules.weigh(raw, roles.get("event") or "")
-        if log.user_ids is None or not len(log):
+        if log.user_ids is None or not log.user_ids.count():
             raise InputError(f"No row has both a user in {roles['user']!r} and an item in {roles['item']!r}.")
         user_codes, item_codes = spread(_number_ids, (log.user_ids, log.item_ids), len(log))
 
@@ -89,6 +90,11 @@ def read_dataset(
     keys: dict[Side, list[str]] = {"user": users.keys, "item": items.keys}
     schema = Schema(settings, rules, keys, users.encoder, items.encoder, frame_kind(several(interactions)[0]))
     events = log.indexed(users.event_rows, items.event_rows)
+    guest_events = Events.none()
+    if raw.basket_ids is not None and log.user_ids.has_nulls():
+        is_guest = log.user_ids.is_null().to_numpy()
+        guest_events = replace(events[is_guest], user=factorize(raw.basket_ids.filter(is_guest))[1])
+        events = events[~is_guest]
     logged: dict[Side, pl.Series] = {"user": users.logged, "item": items.logged}
     log_report = describe_log(source, raw, events, rules, logged, settings.half_life_days)
     name, left_out = source.name, raw.left_out
@@ -115,7 +121,7 @@ def read_dataset(
     )
     for caution in cautions:
         warnings.warn(caution, DataWarning, stacklevel=2)
-    return Dataset(schema, users.ids, items.ids, events, feedback, users.rows, items.rows, report)
+    return Dataset(schema, users.ids, items.ids, events, feedback, users.rows, items.rows, report, guest_events)
 
 
 def _number_ids(ids: pl.Series) -> _Codes:

@@ -32,9 +32,14 @@ def describe_log(
         blanks = _blanks(log.time, "count as fresh" if half_life else "have no known time")
         uses["timestamp"] = "time", _span(log.time, as_dates=True) + decay + blanks
 
+    if log.basket_ids is not None:
+        uses["basket"] = "basket", f"{log.basket_ids.drop_nulls().n_unique():,} distinct"
+
     by_column = {rules.columns[role]: use for role, use in uses.items()}
     columns = [ColumnUse(name, *by_column.get(name, ("left out", "no role in a log"))) for name in source.frame.columns]
     notes = source.notes + [f"left out {count(log.left_out, 'row')} without a user or an item"] * bool(log.left_out)
+    if log.user_ids is not None and (guests := log.user_ids.null_count()):
+        notes.append(f"{count(guests, 'line')} without a user count by their basket, and make no user")
     return TableReport("events", source.name, source.format, len(source.frame), columns, notes)
 
 

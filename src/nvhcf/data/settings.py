@@ -16,6 +16,9 @@ class DataSettings(BaseModel):
     )
     event_column: str | None = Field(default=None, description="The column of event types, or 'none' to use none.")
     timestamp_column: str | None = Field(default=None, description="The column of event times, or 'none' to use none.")
+    basket_column: str | None = Field(
+        default=None, description="The column of order or basket ids, or 'none' to use none."
+    )
     user_key: str | None = Field(default=None, description="The column of ids in the user tables.")
     item_key: str | None = Field(default=None, description="The column of ids in the item tables.")
 

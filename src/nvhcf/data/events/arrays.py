@@ -16,6 +16,11 @@ class Events:
     kind: NDArray[np.int16]  # index into the schema's event types, -1 for none
     basket: NDArray[np.uint32]  # a hash of the basket's id, 0 for none
 
+    @classmethod
+    def none(cls) -> "Events":
+        rows = np.zeros(0, np.int32)
+        return cls(rows, rows, np.zeros(0, np.float32), np.zeros(0), np.zeros(0, np.int16), np.zeros(0, np.uint32))
+
     def __len__(self) -> int:
         return len(self.user)
 

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nvhcf.data.columns import Role, name_key
+from nvhcf.data.events.baskets import basket_ids
 from nvhcf.data.events.roles import is_log_header
 from nvhcf.data.files.frames import is_sparse
 from nvhcf.data.files.layout import Hints, Source
@@ -33,6 +34,7 @@ class RawLog:
     time: Floats
     types: list[str]
     type_codes: Indices | None  # positions in `types`
+    basket_ids: pl.Series | None
     kept: NDArray[np.bool_] | None  # which of the table's rows these are, if not all
 
     @property
@@ -53,12 +55,17 @@ def log_hints(settings: DataSettings) -> Hints:
     return Hints(settings.event_header, lambda row: is_log_header(row, settings), settings.encoding, integers=True)
 
 
-def parse_log(source: Source, columns: Mapping[Role, str], settings: DataSettings) -> RawLog:
+def parse_log(source: Source, columns: Mapping[Role, str], settings: DataSettings, *, guests: bool = False) -> RawLog:
+    """With `guests`, a line without a user is kept if it has a basket."""
     user_ids = id_column(source, columns["user"]) if "user" in columns else None
     item_ids = id_column(source, columns["item"])
+    baskets = basket_ids(source.frame[columns["basket"]]) if "basket" in columns else None
     frame, kept = source.frame, None
     if item_ids.null_count() or (user_ids is not None and user_ids.null_count()):
         whole = item_ids.is_not_null() & (True if user_ids is None else user_ids.is_not_null())
+        if guests and baskets is not None:
+            whole |= item_ids.is_not_null() & baskets.is_not_null()
+        baskets = None if baskets is None else baskets.filter(whole)
         # Blanked, not removed, so that messages go on naming the table's own rows.
         frame, kept = frame.select(pl.when(whole).then(pl.col(name)).alias(name) for name in frame.columns), whole
         user_ids, item_ids = None if user_ids is None else user_ids.filter(whole), item_ids.filter(whole)
@@ -90,7 +97,7 @@ def parse_log(source: Source, columns: Mapping[Role, str], settings: DataSetting
         time = only_kept(_seconds(frame[columns["timestamp"]], settings))
     else:
         time = np.full(len(item_ids), np.nan)
-    return RawLog(user_ids, item_ids, rating, amount, time, types, codes, rows)
+    return RawLog(user_ids, item_ids, rating, amount, time, types, codes, baskets, rows)
 
 
 def _from_matrix(matrix: Any) -> Source:

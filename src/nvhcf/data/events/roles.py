@@ -11,7 +11,8 @@ from nvhcf.data.settings import DataSettings, option
 from nvhcf.data.values import parse_numbers
 from nvhcf.errors import InputError
 
-ROLES: tuple[Role, ...] = get_args(Role)
+LOG_ROLES: tuple[Role, ...] = get_args(Role)
+ROLES = tuple(role for role in LOG_ROLES if role != "basket")
 
 # Names that may mean anything, and count only if the values agree.
 _VAGUE_RATINGS = ("score", "overall", "vote", "liked")
@@ -22,7 +23,7 @@ _ENOUGH_REPEATS = 30
 def assign_roles(frame: pl.DataFrame, settings: DataSettings, warnings: list[str]) -> dict[Role, str | None]:
     """The column for each role that has one, and None for a role that is to stay unused."""
     roles: dict[Role, str | None] = {}
-    for role in ROLES:
+    for role in LOG_ROLES:
         if (name := getattr(settings, f"{role}_column")) is None:
             continue
         roles[role] = named(frame.columns, name)
@@ -31,7 +32,7 @@ def assign_roles(frame: pl.DataFrame, settings: DataSettings, warnings: list[str
     if roles.get("user") and roles["user"] == roles.get("item"):
         raise InputError(f"Column {roles['user']!r} cannot hold both users and items. Set {option('item_column')}.")
 
-    for role in (role for role in ROLES if role not in roles):
+    for role in (role for role in LOG_ROLES if role not in roles):
         free = [name for name in frame.columns if name not in roles.values()]
         column = find(free, role) or _by_values(frame.select(free), role, settings)
         if column is None and role in ("user", "item"):
@@ -42,7 +43,7 @@ def assign_roles(frame: pl.DataFrame, settings: DataSettings, warnings: list[str
                 f"Column {column!r} is the same for everyone who had an item, so it describes items and is not used "
                 f"as the {role} of an event. To use it anyway, set {option(f'{role}_column')}."
             )
-        elif column:
+        elif column and (role != "basket" or _groups_lines(frame[column])):
             roles[role] = column
 
     needs: dict[str, Role] = {"like_threshold": "rating", "event_weights": "event", "half_life_days": "timestamp"}
@@ -71,6 +72,11 @@ def _by_values(frame: pl.DataFrame, role: Role, settings: DataSettings) -> str |
             if found and (None not in found or any(weight and weight < 0 for weight in found)):
                 return column.name
     return None
+
+
+def _groups_lines(ids: pl.Series) -> bool:
+    """A "transaction id" that each line has to itself is no basket."""
+    return not ids.dtype.is_nested() and ids.drop_nulls().n_unique() < ids.count()
 
 
 def _is_star_scale(scores: pl.Series) -> bool:

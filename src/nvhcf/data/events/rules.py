@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from nvhcf.data.columns import Role, find, listed, name_key
 from nvhcf.data.events import types as event_types
 from nvhcf.data.events.arrays import EventLog
+from nvhcf.data.events.baskets import hash_baskets
 from nvhcf.data.events.logs import Floats, RawLog, parse_log
-from nvhcf.data.events.roles import ROLES
+from nvhcf.data.events.roles import LOG_ROLES
 from nvhcf.data.files.layout import Source, count
 from nvhcf.data.settings import DataSettings, option
 from nvhcf.data.values import is_day_first, uses_decimal_comma
@@ -39,7 +40,7 @@ class EventRules:
     @classmethod
     def fit(cls, source: Source, columns: dict[Role, str | None], settings: DataSettings) -> tuple[Self, RawLog]:
         used = {role: name for role, name in columns.items() if name}
-        log = parse_log(source, used, settings)
+        log = parse_log(source, used, settings, guests=True)
         threshold = settings.like_threshold
         if threshold is None and log.rating is not None:
             threshold = _like_threshold(log.rating, used["rating"])
@@ -79,7 +80,7 @@ class EventRules:
         return found
 
     def read(self, source: Source, need_user: bool) -> EventLog:
-        columns = self.locate(source, ROLES, ("user", "item") if need_user else ("item",))
+        columns = self.locate(source, LOG_ROLES, ("user", "item") if need_user else ("item",))
         log = parse_log(source, columns, self._spelling)
         if log.left_out:
             message = f"{source.name}: Left out {count(log.left_out, 'row')} without a user or an item."
@@ -106,7 +107,7 @@ class EventRules:
             weight.astype(np.float32, copy=False),
             log.time,
             kind,
-            np.zeros(len(kind), np.uint32),
+            np.zeros(size, np.uint32) if log.basket_ids is None else hash_baskets(log.basket_ids),
         )
 
     @cached_property
