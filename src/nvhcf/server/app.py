@@ -17,7 +17,10 @@ from nvhcf.server.bodies import Question, Refusal
 from nvhcf.server.guard import KEY_HEADER, Guard, Keys, refusal
 from nvhcf.server.journal import JournalError
 from nvhcf.server.metrics import Timing
-from nvhcf.server.routes import add_lookups, add_questions, add_writes
+from nvhcf.server.routes.lists import add_lists
+from nvhcf.server.routes.lookups import add_lookups
+from nvhcf.server.routes.operations import add_operations
+from nvhcf.server.routes.writes import add_writes
 from nvhcf.server.service import Service
 from nvhcf.server.shortcut import Shortcut
 
@@ -45,7 +48,7 @@ def create_app(service: Service, keys: Keys) -> FastAPI:
         lifespan=lambda _: service.running(),
     )
     app.state.service = service
-    for add_routes in (add_questions, add_writes, add_lookups):
+    for add_routes in (add_lists, add_writes, add_lookups, add_operations):
         add_routes(app, service)
     app.mount("/static", StaticFiles(directory=_STATIC))
 
