@@ -44,6 +44,22 @@ def test_added_ids_keep_old_rows_and_widen_the_type_only_when_needed():
         ids.add(["a", ""])
 
 
+def test_integers_come_back_as_integers_whatever_other_ids_arrive():
+    ids = IdMap(pl.Series("user_id", [81, 5]))
+    ids.add(["visitor", "5 ", "007"])
+    for later in (ids, ids.copy(), IdMap.from_frame(ids.to_frame())):
+        assert list(later.column(np.array([1, 0]))) == [5, 81]
+        assert list(map(later.as_given, later.series)) == [81, 5, "007", "5 ", "visitor"]
+    assert ids.only(np.arange(5) < 2).series.to_list() == [81, 5]
+    assert IdMap(pl.Series(["81", "visitor"])).typed_like(ids).as_given("81") == 81
+
+
+def test_text_ids_stay_text_though_they_look_like_integers():
+    ids = IdMap(pl.Series(["81", "A5"]))
+    assert list(ids.only(np.array([True, False])).column(np.array([0]))) == ["81"] == [ids.as_given(81)]
+    assert IdMap(pl.Series([81])).typed_like(ids).series.to_list() == ["81"]
+
+
 def test_unusual_ids():
     token = uuid.UUID(int=1)
     assert as_ids([token]).to_list() == [str(token)]

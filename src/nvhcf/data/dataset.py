@@ -46,6 +46,10 @@ class Dataset:
     report: DataReport
     guest_events: Events = field(default_factory=Events.none)  # lines without a user; `user` numbers their baskets
 
+    def with_id_types_of(self, users: IdMap, items: IdMap) -> Self:
+        """For a model that replaces another, whose clients must go on getting ids of the same types."""
+        return replace(self, users=self.users.typed_like(users), items=self.items.typed_like(items))
+
     def without_events_of(self, users: pl.Series) -> Self:
         if users.is_empty():
             return self
@@ -146,7 +150,7 @@ def _read_side(
     tables = [] if absent else read_keyed(features, side, settings, [spellings.name], types, logged)
     matches = _count_matches(tables, side, logged, cautions)
     others = [table.ids for table in tables] + [pl.Series(np.arange(matrix_size))] * bool(matrix_size)
-    ids = IdMap((unite([logged, *others]) if others else logged).alias(f"{side}_id"))
+    ids = IdMap((unite([logged, *others]) if others else logged).alias(f"{side}_id"), logged.dtype.is_integer())
     event_rows = codes if ids.series.equals(spellings) else ids.lookup(spellings)[codes]
 
     frame, names = combine(tables, ids)

@@ -29,10 +29,15 @@ _FEW = 256  # up to here a Python loop is quicker than the set-up of a vectorise
 
 
 class IdMap:
-    """The ids of one side, in the order of their rows in the model."""
+    """The ids of one side, in the order of their rows in the model.
 
-    def __init__(self, series: pl.Series) -> None:
-        self._series = series
+    A column has one type, so `series` turns to text when a text id joins integers. `integers` remembers that they
+    were integers, and `column` and `as_given` hand them back as such.
+    """
+
+    def __init__(self, series: pl.Series, integers: bool = False) -> None:
+        self.integers = integers or series.dtype.is_integer()
+        self._series = integers_if_all(series) if integers else series
         self._positions: dict[Any, int] | None = None
         self._sorted = series.clear()  # the keys of the first rows, which are searched and not in `_positions`
         self._values: NDArray[Any] | None = None
@@ -48,11 +53,40 @@ class IdMap:
             self._series = self._series[:first].append(later) if first else later
         return self._series
 
+    def copy(self) -> "IdMap":
+        return IdMap(self.series, self.integers)
+
+    def only(self, keep: NDArray[np.bool_]) -> "IdMap":
+        return IdMap(self.series.filter(keep), self.integers)
+
+    def typed_like(self, other: "IdMap") -> "IdMap":
+        """The same ids, handed back as integers or as text as those of `other` are."""
+        return IdMap(self.series if other.integers else self.series.cast(pl.String), other.integers)
+
+    def to_frame(self) -> pl.DataFrame:
+        """For storing. A second column marks text that holds integers."""
+        frame = self.series.to_frame()
+        return frame.with_columns(integers=True) if self._is_mixed else frame
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame) -> "IdMap":
+        return cls(frame.to_series(), "integers" in frame.columns)
+
+    def as_given(self, id_: int | str) -> int | str:
+        """Any spelling of an id, known or not, in the type that ids of its kind went in with."""
+        match = _match_whole(str(id_)) if self.integers else None
+        return int(match[1]) if match else str(id_)
+
     def take(self, indices: NDArray[np.integer[Any]] | Sequence[int]) -> pl.Series:
         return self.series[np.asarray(indices, dtype=np.uint32)]
 
     def column(self, indices: NDArray[np.integer[Any]]) -> NDArray[Any] | pl.Series:
-        """`take` for a column of a result, in whichever form is quickest to make."""
+        """`take` for a column of a result, in whichever form is quickest to make.
+
+        Integers come back as integers, unless this very column holds a text id as well.
+        """
+        if self._is_mixed:
+            return integers_if_all(self.take(indices))
         if self._values is None and self._series.dtype.is_integer() and self.series.n_chunks() == 1:
             self._values = self.series.to_numpy()
         return self.take(indices) if self._values is None else self._values[indices]
@@ -83,6 +117,10 @@ class IdMap:
             self._series, self._values = self._series.clone().append(new), None
             rows[unknown] = self.lookup(unseen)
         return rows
+
+    @property
+    def _is_mixed(self) -> bool:
+        return self.integers and self._series.dtype == pl.String
 
     def _index(self) -> dict[Any, int]:
         if self._positions is None:

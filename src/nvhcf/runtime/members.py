@@ -63,7 +63,7 @@ class Members:
 
     def only(self, keep: Flags) -> Self:
         """A copy that holds nothing of the others."""
-        return type(self)(IdMap(self.ids.series.filter(keep)), self.rows(np.flatnonzero(keep)), self.encoder)
+        return type(self)(self.ids.only(keep), self.rows(np.flatnonzero(keep)), self.encoder)
 
     def table(self) -> pl.DataFrame:
         """The id column and every stored column, a row for each member."""

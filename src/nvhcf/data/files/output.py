@@ -108,7 +108,8 @@ def _write_parquet(parts: Iterable[pl.DataFrame], file: IO[bytes], folder: Path)
             paths.append(Path(waiting, f"{number}.parquet"))
             part.write_parquet(paths[-1], compression="lz4", statistics=False)
             rows += len(part)
-        pl.scan_parquet(paths, glob=False).sink_parquet(file)
+        # One text id turns the integers beside it into text, and so those of the other parts.
+        pl.concat([pl.scan_parquet(path, glob=False) for path in paths], how="vertical_relaxed").sink_parquet(file)
     return rows
 
 
