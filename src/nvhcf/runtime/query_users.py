@@ -1,6 +1,7 @@
 """The users whom a request is about: stored, or inferred on the spot from what the request tells of them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from nvhcf.data.ids import IdMap, as_ids, unite
 from nvhcf.errors import InputError
 from nvhcf.models.interactions import Likes
 from nvhcf.runtime.arguments import ids_in, is_table, warn, warn_of_unknown
-from nvhcf.runtime.state import NO_EVENTS, State, by_user, events_in, seen_in
+from nvhcf.runtime.state import NO_EVENTS, State, by_user, events_in, joined, seen_in
 from nvhcf.sparse.rows import Rows
 
 
@@ -43,7 +44,9 @@ class _Profiles(NamedTuple):
 class QueryUsers:
     """People are the distinct ones among the users asked for."""
 
-    def __init__(self, state: State, users: Any, history: Table = None, features: Table = None) -> None:
+    def __init__(
+        self, state: State, users: Any, history: Table = None, features: Table = None, basket: Table = None
+    ) -> None:
         if not isinstance(users, list) and users is not None:
             users = [users] if isinstance(users, int | str) else ids_in(users, "users")
         self._state, self._given = state, users
@@ -53,6 +56,7 @@ class QueryUsers:
         if not self._all_known and self.ids.null_count():
             raise InputError(f"User number {self.ids.is_null().arg_true()[0] + 1} has an empty id.")
         self._history = None if history is None else self._read_history(history)
+        self.baskets = None if basket is None else self._read_history(basket, "basket")  # a row for each person
         self._profiles = None if features is None else self._read_features(features)
 
     def __len__(self) -> int:
@@ -86,9 +90,18 @@ class QueryUsers:
         stored = [] if inferred.all() else [self._stored(positions[~inferred])]
         return [*stored, self._inferred(positions[inferred])]
 
+    def group(self, positions: Ints) -> Group:
+        """Some of the users of one of the `groups`."""
+        return self._inferred(positions) if self._is_inferred[positions[0]] else self._stored(positions)
+
     def events(self, positions: Ints) -> tuple[Events, Feedback]:
         """The stored ones and the request's, with the users numbered from 0."""
         told = NO_EVENTS if self._history is None else events_in(*self._history.select(self.people[1][positions]))
+        if self.baskets is not None:  # each is one moment, after all else
+            basket = events_in(*self.baskets.select(self.people[1][positions]))
+            latest = np.full(len(positions), self._state.clock)
+            np.fmax.at(latest, told.user, told.time)
+            told = joined(told, replace(basket, time=latest[basket.user] + 1))
         return self._state.with_events(self.rows[positions], told)
 
     def profile(self, position: int) -> pl.DataFrame:
@@ -125,17 +138,17 @@ class QueryUsers:
             positions, scorer.inferred(histories), np.arange(len(positions)), seen_in(feedback), likes, features
         )
 
-    def _read_history(self, history: Table) -> Rows:
+    def _read_history(self, history: Table, argument: str = "history") -> Rows:
         state, (people, of_user) = self._state, self.people
         if not is_table(history):
-            history = {"item_id": ids_in(history, "history")}
+            history = {"item_id": ids_in(history, argument)}
         log = state.timed(state.schema.read_events(history, need_user=len(people) != 1))
         person = np.zeros(len(log), np.int32) if log.user_ids is None else people.lookup(log.user_ids)
         is_asked_for = person >= 0
         if len(log) and len(people) and not is_asked_for.any():
-            warn("No row of the history belongs to a user who was asked for. Check that the ids are spelt alike.")
+            warn(f"No row of the {argument} belongs to a user who was asked for. Check that the ids are spelt alike.")
         item = state.items.ids.lookup(log.item_ids)
-        warn_of_unknown(log.item_ids, (item < 0) & is_asked_for, "the history")
+        warn_of_unknown(log.item_ids, (item < 0) & is_asked_for, f"the {argument}")
         events = by_user(log.indexed(person, item)[is_asked_for & (item >= 0)], len(people))
         self._is_inferred |= events.lengths(of_user) > 0
         return events

@@ -18,6 +18,7 @@ from nvhcf.errors import InputError
 from nvhcf.models.interactions import Likes
 from nvhcf.models.scorer import Scorer
 from nvhcf.models.training.record import TrainingRecord
+from nvhcf.runtime.activity import Activity
 from nvhcf.runtime.archive import Origin
 from nvhcf.runtime.members import Members
 from nvhcf.runtime.repeats import Purchases, RepeatRates
@@ -78,6 +79,10 @@ class State:
         return rates
 
     @cached_property
+    def activity(self) -> Activity:
+        return Activity(self.events)
+
+    @cached_property
     def kinds(self) -> set[int]:
         """The event types that occur."""
         occurs = np.zeros(len(self.schema.event_types) + 1, np.bool_)
@@ -131,7 +136,7 @@ class State:
         self.items = self.items if stay_items.all() else self.items.only(stay_items)
         self.events, self.seen = self.events.only(stay_users, stay_items), self.seen.only(stay_users, stay_items)
         self.clock = newest(self.events.value["time"])
-        for cached in ("repeat_rates", "kinds"):
+        for cached in ("repeat_rates", "activity", "kinds"):
             vars(self).pop(cached, None)
         interactions.keep(stay_users, stay_items)
         self.scorer.keep(stay_users, stay_items)
@@ -158,6 +163,8 @@ class State:
         if "repeat_rates" in vars(self):
             self.repeat_rates.add(self.purchases(events[: -len(new)]), len(self.items.ids), sign=-1)
             self.repeat_rates.add(self.purchases(events), len(self.items.ids))
+        if "activity" in vars(self):
+            self.activity.add(new)
         if "kinds" in vars(self):
             self.kinds.update(np.unique(new.kind).tolist())
         self.events.assign(rows, **by_user(events, len(rows)).arrays())
