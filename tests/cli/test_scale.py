@@ -27,11 +27,22 @@ def as_rank(monkeypatch):
     return become
 
 
-def test_the_parts_of_two_ranks_are_one_process_s_output(default, path, tmp_path):
+def under_torchrun(*command):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    command = ["-m", "nvhcf", "recommend", path, "--all", "--out", tmp_path / "lists"]
-    subprocess.run([*torchrun, *loopback, *command], check=True, timeout=300)
+    job = subprocess.run([*torchrun, *loopback, "-m", "nvhcf", *command], capture_output=True, text=True, timeout=300)
+    assert job.returncode == 0, job.stderr
+    return job.stderr
+
+
+def test_two_ranks_train_one_model(log, tmp_path):
+    log.write_parquet(events := tmp_path / "log.parquet")
+    assert under_torchrun("train", events, "--epochs", "1", "--out", tmp_path / "model").count("Saved") == 1
+    assert len(NVHCF.load(tmp_path / "model").events()) == len(log)
+
+
+def test_the_parts_of_two_ranks_are_one_process_s_output(default, path, tmp_path):
+    under_torchrun("recommend", path, "--all", "--out", tmp_path / "lists")
     assert sorted(part.name for part in (tmp_path / "lists").iterdir()) == [
         "part-00000-of-00002.parquet",
         "part-00001-of-00002.parquet",

@@ -1,4 +1,4 @@
-"""What `nvhcf train` does, in one process or as a rank under torchrun."""
+"""What `nvhcf train` does."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from nvhcf.cli.console import note
 from nvhcf.cli.journals import journal_of, leave_out_removed, without_removed_users
 from nvhcf.cli.options import DataOptions, Device
-from nvhcf.cli.ranks import Rank
 
 if TYPE_CHECKING:
     from nvhcf import NVHCF
@@ -30,7 +29,7 @@ class Job:
     def checkpoint(self) -> Path | None:
         return None if self.settings.architecture == "paper" else self.out.with_name(f"{self.out.name}.checkpoint")
 
-    def alone(self, dataset: "Dataset") -> "TrainingRecord":
+    def run(self, dataset: "Dataset") -> "TrainingRecord":
         from nvhcf import NVHCF
 
         model = NVHCF(self.settings, threads=self.threads, device=self.device)
@@ -42,19 +41,6 @@ class Job:
             raise
         self._save(model)
         return model.training
-
-    def together(self, rank: Rank) -> "TrainingRecord":
-        if rank.number or not journal_of(self.out).is_file():
-            return self._train_share(rank, self.out)
-        from nvhcf import NVHCF
-
-        # Only the whole model can be held to a journal's removals.
-        training = self._train_share(rank, joined := self.out.with_name(f".{self.out.name}.joined"))
-        try:
-            self._save(NVHCF.load(joined))
-        finally:
-            joined.unlink()
-        return training
 
     def findings(self, min_ndcg: float | None, max_drop: float | None) -> Iterator[tuple[bool, str]]:
         """Of the gate: whether each test has passed, and why."""
@@ -73,24 +59,6 @@ class Job:
                 tidy = Tidy.read(*self.data.tables(), self.settings)
             untrained = partial(NVHCF, threads=self.threads, device=self.device)
             yield from check(tidy, min_ndcg, present, max_drop or 0, untrained)
-
-    def _train_share(self, rank: Rank, file: Path) -> "TrainingRecord":
-        from nvhcf.data.share import read_share
-        from nvhcf.runtime.joining import as_team, save_together
-        from nvhcf.runtime.learning import fitted
-        from nvhcf.torchrun import under_torchrun
-        from nvhcf.workers import Workers
-
-        workers = Workers(self.threads or rank.threads(), rank.take(self.device))
-        with under_torchrun(workers.device) as team:
-            dataset = as_team(read_share(*self.data.tables(), self.settings, team.rank, team.size), team)
-            if team.leads:
-                note(dataset.report.summary())
-            dataset = without_removed_users(dataset, journal_of(self.out))
-            share = fitted(self.settings, dataset, workers, None if team.leads else False, self.checkpoint, team)
-            del dataset  # for its memory
-            save_together(share, file, team)
-        return share.training
 
     def _save(self, model: "NVHCF") -> None:
         leave_out_removed(model, journal_of(self.out))

@@ -1,11 +1,15 @@
 """A process that torchrun started."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from nvhcf.cli.options import Device
 from nvhcf.errors import InputError
+
+_DONE = "nvhcf/rank 0 is done"
+_PATIENCE = timedelta(days=7)  # torchrun notices a death by itself
 
 
 class Rank(NamedTuple):
@@ -19,6 +23,13 @@ class Rank(NamedTuple):
         if "TORCHELASTIC_RUN_ID" not in os.environ:
             return None
         return cls(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")))
+
+    def wait_for_rank_0(self) -> None:
+        """On another machine, torchrun would give up on rank 0 five minutes after its own ranks had left."""
+        _store().wait([_DONE])
+
+    def release_others(self) -> None:
+        _store().set(_DONE, "")
 
     def threads(self) -> int:
         from nvhcf.workers import Workers
@@ -52,3 +63,10 @@ class Rank(NamedTuple):
         if others:
             raise InputError(f"{folder} holds {others[0]}, which would be read with the parts. Choose an empty folder.")
         return folder / names[self.number]
+
+
+def _store() -> Any:
+    from torch.distributed.rendezvous import rendezvous
+
+    store, _, _ = next(rendezvous("env://", timeout=_PATIENCE))
+    return store

@@ -3,7 +3,6 @@
 import time
 from pathlib import Path
 from typing import Annotated
-from warnings import catch_warnings
 
 from typer import Exit, Option
 
@@ -12,7 +11,6 @@ from nvhcf.cli.files import check_output
 from nvhcf.cli.job import Job
 from nvhcf.cli.options import DataOptions, Device, Dim, Epochs, Paper, Seed, Threads, with_data_options
 from nvhcf.cli.ranks import Rank
-from nvhcf.errors import InputError
 
 REFUSED = 3
 
@@ -36,31 +34,24 @@ def train(
     device: Device = "cpu",
 ) -> None:
     """Train a model on an event log and any feature tables. Run again after an interruption, it resumes."""
-    started, rank = time.perf_counter(), Rank.own()
-    follows = rank is not None and rank.number > 0  # only the leader writes, and reports
-    if not follows:
-        check_output(out, data.paths())
-    job = Job(data, data.settings(paper, seed=seed, dim=dim, epochs=epochs), out, threads, device)
-    is_gated = (min_ndcg, max_drop) != (None, None)
-    if rank and (job.settings.architecture == "paper" or is_gated):
-        raise InputError("--paper, --min-ndcg and --max-drop work in one process only. Run them without torchrun.")
-    if rank and follows:
-        with catch_warnings(action="ignore"):
-            job.together(rank)
+    started = time.perf_counter()
+    rank = Rank.own()
+    if rank and rank.number:
+        rank.wait_for_rank_0()
         return
-
-    if rank:
-        training = job.together(rank)
-    else:
-        dataset = data.read(job.settings)
-        note(dataset.report.summary())
-        for passed, finding in job.findings(min_ndcg, max_drop) if is_gated else ():
-            note(f"{'Passed' if passed else 'Failed'}: {finding}")
-            if not passed:
-                note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
-                raise Exit(REFUSED)
-        training = job.alone(dataset)
+    check_output(out, data.paths())
+    job = Job(data, data.settings(paper, seed=seed, dim=dim, epochs=epochs), out, threads, device)
+    dataset = data.read(job.settings)
+    note(dataset.report.summary())
+    for passed, finding in job.findings(min_ndcg, max_drop) if (min_ndcg, max_drop) != (None, None) else ():
+        note(f"{'Passed' if passed else 'Failed'}: {finding}")
+        if not passed:
+            note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
+            raise Exit(REFUSED)
+    training = job.run(dataset)
     if job.checkpoint:
         job.checkpoint.unlink(missing_ok=True)
     note(training.summary())
     note(f"Saved {out} ({out.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
+    if rank:
+        rank.release_others()
