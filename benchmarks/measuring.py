@@ -30,10 +30,12 @@ _TORCHRUN = (
 class Server(NamedTuple):
     port: int
     pid: int
+    key: str
 
     def ask(self, method: str, url: str, body: object = None) -> None:
         with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request(method, url, body and json.dumps(body), {"Content-Type": "application/json"})
+            headers = {"Content-Type": "application/json", "X-API-Key": self.key}
+            connection.request(method, url, body and json.dumps(body), headers)
             response = connection.getresponse()
             content = response.read()
         if response.status != 200:
@@ -79,11 +81,11 @@ def serving(model: Path, journal: Path) -> Iterator[Server]:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = ""
-            while not (port := re.search(r"127\.0\.0\.1:(\d+)", said)):
+            while not (link := re.search(r"127\.0\.0\.1:(\d+)/#key=(\S+)", said)):
                 said += (line := process.stderr.readline())
                 if not line:
                     raise RuntimeError(said)
-            yield Server(int(port[1]), process.pid)
+            yield Server(int(link[1]), process.pid, link[2])
         finally:
             process.kill()
 

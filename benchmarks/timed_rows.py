@@ -157,6 +157,7 @@ ROUTES = [
     _route("GET /users/{user_id}/events", "", CONSTANT, lambda s: f"/users/{s.user()}/events"),
     _route("GET /about", "", USERS),
     _route("GET /health", "", CONSTANT),
+    _route("GET /ready", "", CONSTANT),
     _route("GET /metrics", "", CONSTANT),
     _route("GET /", "", CONSTANT),
     _route("GET /docs", "", CONSTANT),

@@ -11,7 +11,7 @@ import nvhcf
 from nvhcf import NVHCF, evaluation
 from nvhcf.cli import app
 from nvhcf.server.app import create_app
-from nvhcf.server.guard import Keys
+from nvhcf.server.keys import Keys
 from nvhcf.server.service import Service
 
 
@@ -36,6 +36,6 @@ def test_every_route_has_a_row(timed, default, tmp_path):
     default.save(tmp_path / "model")
     service = Service(tmp_path / "model", tmp_path / "journal")
     service.live.close()
-    routes = [route for route in create_app(service, Keys(None, None)).routes if hasattr(route, "methods")]
+    routes = [route for route in create_app(service, Keys()).routes if hasattr(route, "methods")]
     served = {f"{method} {route.path_format}" for route in routes for method in route.methods - {"HEAD"}}
     assert served - timed == {"GET /docs/oauth2-redirect"}  # FastAPI's own, for logins that we do not have

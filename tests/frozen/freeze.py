@@ -16,7 +16,7 @@ from nvhcf import NVHCF
 from nvhcf.data.shop import generate_shop
 from nvhcf.runtime.archive import VERSION
 from nvhcf.server.app import create_app
-from nvhcf.server.guard import Keys
+from nvhcf.server.keys import Keys
 from nvhcf.server.service import Service
 
 NEW_ITEM = {
@@ -61,7 +61,7 @@ def lists(model):
 
 
 def client_of(model_file, journal):
-    app = create_app(Service(model_file, journal), Keys(None, None))
+    app = create_app(Service(model_file, journal), Keys(is_made=True))
     return TestClient(app, base_url="http://localhost")
 
 

@@ -14,7 +14,7 @@ from nvhcf import NVHCF
 from nvhcf.cli.journals import journal_of
 from nvhcf.data.shop import Shop, generate_shop
 from nvhcf.server.app import create_app
-from nvhcf.server.guard import Keys
+from nvhcf.server.keys import Keys
 from nvhcf.server.service import Service
 
 
@@ -90,9 +90,9 @@ def serving():
     """A server in this process, for a `with` block."""
 
     def client(path, *keys, index=False):
-        return Client(
-            create_app(Service(path, journal_of(path), index=index), Keys(*keys)), base_url="http://localhost:8000"
-        )
+        """Without `keys`, the server has made one, and the client sends it."""
+        app = create_app(Service(path, journal_of(path), index=index), Keys(*keys or ["made"], is_made=not keys))
+        return Client(app, base_url="http://localhost:8000", headers={} if keys else {"X-API-Key": "made"})
 
     return client
 
@@ -108,8 +108,8 @@ def server_process():
     """`nvhcf serve` in a process of its own, with its URL, for a `with` block."""
 
     @contextmanager
-    def start(path, **environment):
-        command = [sys.executable, "-m", "nvhcf", "serve", str(path), "--port", "0"]
+    def start(path, *options, **environment):
+        command = [sys.executable, "-m", "nvhcf", "serve", str(path), "--port", "0", *map(str, options)]
         environment = os.environ | {"NVHCF_API_KEY": "", "NVHCF_READ_KEY": ""} | environment
         with ExitStack() as stack:
             log = stack.enter_context(path.with_name("server.log").open("w+", encoding="utf-8"))

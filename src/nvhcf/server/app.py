@@ -1,6 +1,7 @@
 """The application: routes, the explorer page, and one shape for every refusal."""
 
 import logging
+import mimetypes
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,10 @@ from starlette.exceptions import HTTPException
 
 from nvhcf.errors import InputError
 from nvhcf.server.bodies import Question, Refusal
-from nvhcf.server.guard import KEY_HEADER, Guard, Keys, refusal
+from nvhcf.server.connections import DropAbandoned
+from nvhcf.server.guard import KEY_HEADER, Guard, refusal
 from nvhcf.server.journal import JournalError
+from nvhcf.server.keys import Keys
 from nvhcf.server.metrics import Timing
 from nvhcf.server.routes.lists import add_lists
 from nvhcf.server.routes.lookups import add_lookups
@@ -48,8 +51,12 @@ def create_app(service: Service, keys: Keys) -> FastAPI:
         lifespan=lambda _: service.running(),
     )
     app.state.service = service
+    app.state.is_stopping = lambda: False
     for add_routes in (add_lists, add_writes, add_lookups, add_operations):
         add_routes(app, service)
+    # Windows takes these from its registry, where .js may be text/plain, and browsers then refuse to run it.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/", include_in_schema=False)
@@ -59,12 +66,12 @@ def create_app(service: Service, keys: Keys) -> FastAPI:
     for kind in (RequestValidationError, InputError, JournalError, HTTPException):
         app.add_exception_handler(kind, _refuse)
     app.add_middleware(Shortcut, service)
+    app.add_middleware(DropAbandoned)
     app.add_middleware(Guard, keys)
     app.add_middleware(Timing, service.metrics)
-    if keys.full:
-        document = app.openapi()  # which FastAPI keeps
-        document["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "header", "name": KEY_HEADER}}
-        document["security"] = [{"key": []}]
+    document = app.openapi()  # which FastAPI keeps
+    document["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "header", "name": KEY_HEADER}}
+    document["security"] = [{"key": []}]
     return app
 
 

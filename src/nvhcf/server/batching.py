@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, Generic, TypeVar
@@ -12,7 +13,8 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST_JOBS = 128
-_PAUSE_FACTOR, _LONGEST_PAUSE = 5, 0.1
+_PAUSE_FACTOR = 5
+_LONGEST_PAUSE = 0.1
 
 
 class Batcher(Generic[Job, Result]):
@@ -24,8 +26,10 @@ class Batcher(Generic[Job, Result]):
     def __init__(
         self, work: Callable[[list[Job]], list[Result]], thread: Executor, yields_to: "Batcher[Any, Any] | None" = None
     ) -> None:
-        self._work, self._thread, self._yields_to = work, thread, yields_to
-        self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
+        self._work = work
+        self._thread = thread
+        self._yields_to = yields_to
+        self._waiting: deque[tuple[Job, asyncio.Future[Result]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
     @property
@@ -40,8 +44,7 @@ class Batcher(Generic[Job, Result]):
         return future
 
     async def _drain(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
+        while batch := self._next_batch():
             started = time.perf_counter()
             outcomes = await asyncio.wrap_future(self._thread.submit(self._attempt, [job for job, _ in batch]))
             for (_, future), outcome in zip(batch, outcomes, strict=True):
@@ -53,6 +56,15 @@ class Batcher(Generic[Job, Result]):
                     future.set_result(outcome)
             if self._yields_to and self._yields_to.is_busy:
                 await asyncio.sleep(min(_PAUSE_FACTOR * (time.perf_counter() - started), _LONGEST_PAUSE))
+
+    def _next_batch(self) -> list[tuple[Job, asyncio.Future[Result]]]:
+        """Without the jobs whose callers have given up."""
+        batch: list[tuple[Job, asyncio.Future[Result]]] = []
+        while self._waiting and len(batch) < _MOST_JOBS:
+            job, future = self._waiting.popleft()
+            if not future.cancelled():
+                batch.append((job, future))
+        return batch
 
     def _attempt(self, jobs: list[Job]) -> list[Result | Exception]:
         try:

@@ -5,7 +5,17 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 from typing_extensions import TypedDict
 
 from nvhcf.data.files.limits import MAX_ID_BYTES
@@ -18,6 +28,8 @@ MAX_K = 1_000
 MAX_HISTORY = 1_000
 MAX_ROWS = 10_000  # events or feature rows in one request
 MAX_IDS = 1_000  # in one URL
+MAX_CANDIDATES = 50_000  # ids in `items` or `exclude`
+MAX_VALUES = 5_000  # in any other field of a question, or keys in one object
 
 
 @contextmanager
@@ -52,10 +64,36 @@ Id = Annotated[str, BeforeValidator(_as_id), WithJsonSchema({"anyOf": [_TEXT_ID,
 UrlId = Annotated[str, BeforeValidator(_as_id), WithJsonSchema(_TEXT_ID)]
 K = Annotated[int, Field(ge=1, le=MAX_K, description="The length of the list.")]
 _Scalar = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | FiniteFloat
-Value = _Scalar | list[_Scalar] | None
+Value = _Scalar | Annotated[list[_Scalar], Field(fail_fast=True)] | None
+Candidates = Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
 
 
-class Strict(BaseModel):
+def _count_values(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(_count_values, inner))
+
+
+class Bounded(BaseModel):
+    """Pydantic describes every mistake that it finds, at about 1 kB each, so the room for mistakes is limited first."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and len(fields) > MAX_VALUES:
+            raise ValueError(f"an object may have at most {MAX_VALUES:,} keys")
+        return fields
+
+    @field_validator(
+        "features", "where", "filter_seen", "max_per", "boost", "pin", "columns", mode="before", check_fields=False
+    )
+    @classmethod
+    def _check_values(cls, value: Any) -> Any:
+        if _count_values(value) > MAX_VALUES:
+            raise ValueError(f"it may hold at most {MAX_VALUES:,} values")
+        return value
+
+
+class Strict(Bounded):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -79,10 +117,10 @@ class Event(Sighting):
 class Events(Strict):
     model_config = ConfigDict(json_schema_extra={"examples": [{"events": [{"user_id": 42, "item_id": 7}]}]})
 
-    events: list[Event] = Field(max_length=MAX_ROWS)
+    events: list[Event] = Field(max_length=MAX_ROWS, fail_fast=True)
 
 
-class _Row(BaseModel):
+class _Row(Bounded):
     """An id, and values for any of the model's columns. The others keep theirs, and null erases one."""
 
     model_config = ConfigDict(extra="allow")
@@ -98,11 +136,11 @@ class ItemRow(_Row):
 
 
 class Users(Strict):
-    users: list[UserRow] = Field(max_length=MAX_ROWS)
+    users: list[UserRow] = Field(max_length=MAX_ROWS, fail_fast=True)
 
 
 class Items(Strict):
-    items: list[ItemRow] = Field(max_length=MAX_ROWS)
+    items: list[ItemRow] = Field(max_length=MAX_ROWS, fail_fast=True)
 
 
 class Person(Strict):
@@ -112,6 +150,7 @@ class Person(Strict):
     history: list[Annotated[Sighting, BeforeValidator(_as_sighting, json_schema_input_type=Id | Sighting)]] = Field(
         default_factory=list,
         max_length=MAX_HISTORY,
+        fail_fast=True,
         description="Item ids or events, to count on top of the stored ones.",
     )
     features: dict[str, Value] = Field(
@@ -123,6 +162,8 @@ class Question(Query, Person):
     model_config = ConfigDict(json_schema_extra={"examples": [{"history": [4, 5], "k": 5}]})
 
     k: K = 10
+    items: Candidates | None = Field(default=None, description="Choose only among these items.")  # type: ignore[assignment]
+    exclude: Candidates | None = Field(default=None, description="Never these items.")  # type: ignore[assignment]
 
 
 class Pair(Person):

@@ -1,8 +1,7 @@
 """Who may ask what, and how much. It all happens before a request reaches a route."""
 
-from dataclasses import dataclass
+import re
 from hmac import compare_digest
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
@@ -11,33 +10,24 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nvhcf.errors import InputError
 from nvhcf.server.bodies import MAX_BODY_BYTES
+from nvhcf.server.keys import Keys, is_loopback
 
 KEY_HEADER = "X-API-Key"
-OPEN = "/", "/docs", "/openapi.json", "/health"  # none of them holds the shop's data
-_QUESTIONS = "/recommend", "/explain"  # posted, but they change nothing
+
+_ITEM_LISTS = r"/recommend(/.*)?|/placements/.+|/trending|/rerank|/items/.+/(similar|together)"
+_is_item_list = re.compile(_ITEM_LISTS, re.DOTALL).fullmatch
+_is_question = re.compile(rf"{_ITEM_LISTS}|/items/.+/audience|/explain|/explorer/.*", re.DOTALL).fullmatch
+_is_public = re.compile(r"/|/docs|/openapi\.json|/health|/ready|/static/.*").fullmatch
 
 
-@dataclass(frozen=True)
-class Keys:
-    full: str | None = None
-    read_only: str | None = None
-
-    def check(self, host: str) -> None:
-        if self.read_only and self.full in (None, self.read_only):
-            raise InputError("NVHCF_READ_KEY needs a different NVHCF_API_KEY beside it, for writing.")
-        if any(key and not (key.isascii() and key.isprintable() and key == key.strip()) for key in vars(self).values()):
-            raise InputError("An API key must be printable ASCII without spaces at its ends, to fit in a header.")
-        if not self.full and not is_loopback(host):
-            raise InputError(f"Other machines could reach the address {host!r}. Set NVHCF_API_KEY to serve on it.")
+def changes_nothing(method: str, path: str) -> bool:
+    return method in ("GET", "HEAD") or (method == "POST" and bool(_is_question(path)))
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
+def is_open_to_loopback(method: str, path: str) -> bool:
+    """What a shop's back end needs. None of it reads a user's row or events, or removes anything."""
+    return (method in ("GET", "POST") and bool(_is_item_list(path))) or (method, path) == ("POST", "/events")
 
 
 def refusal(error: HTTPException) -> JSONResponse:
@@ -45,38 +35,53 @@ def refusal(error: HTTPException) -> JSONResponse:
 
 
 class Guard:
+    """It tells the routes whether the key is the full one, as `request.state.may_write`."""
+
     def __init__(self, app: ASGIApp, keys: Keys) -> None:
-        self._app, self._keys = app, keys
+        self._app = app
+        self._keys = keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             headers = Headers(scope=scope)
             try:
-                if self._keys.full:
-                    self._check_key(scope["method"], scope["path"], headers)
-                else:
-                    _check_local(scope["path"], headers)
-                if scope["method"] in ("POST", "PUT"):
+                self._admit(scope, headers)
+                if scope["method"] in ("POST", "PUT", "DELETE"):
                     receive = _replaying(await _json_body(headers, receive), receive)
             except HTTPException as error:
                 await refusal(error)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
-    def _check_key(self, method: str, path: str, headers: Headers) -> None:
-        """No page on another origin can send the header, because the server allows no preflight."""
-        reads = method in ("GET", "HEAD")
-        if reads and (path in OPEN or path.startswith("/static/")):
-            return
-        given = headers.get(KEY_HEADER, "").encode()
-        is_full, is_read_only = (key and compare_digest(given, key.encode()) for key in vars(self._keys).values())
-        if not (is_full or is_read_only):
-            raise HTTPException(401, f"Send a valid key in the {KEY_HEADER} header.", {"WWW-Authenticate": "APIKey"})
-        if not (is_full or reads or (method == "POST" and path in _QUESTIONS)):
-            raise HTTPException(403, f"This {KEY_HEADER} is read-only.")
+    def _admit(self, scope: Scope, headers: Headers) -> None:
+        """No page on another origin can send a key, because the server allows no preflight."""
+        method, path = scope["method"], scope["path"]
+        given = _given_key(headers)
+        may_write = _matches(given, self._keys.full)
+        scope.setdefault("state", {})["may_write"] = may_write
+        if may_write or _matches(given, self._keys.read_only):
+            if not (may_write or changes_nothing(method, path)):
+                raise HTTPException(403, "This key is read-only.")
+        elif self._keys.is_made and is_open_to_loopback(method, path):
+            _check_local(headers)
+        elif not (method in ("GET", "HEAD") and _is_public(path)):
+            where = " It is in the file beside the model whose name ends in .key." if self._keys.is_made else ""
+            message = f"Send a valid key, as `Authorization: Bearer KEY` or `{KEY_HEADER}: KEY`.{where}"
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-def _check_local(path: str, headers: Headers) -> None:
+def _given_key(headers: Headers) -> str:
+    if key := headers.get(KEY_HEADER):
+        return key
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
+
+
+def _matches(given: str, key: str | None) -> bool:
+    return bool(key and compare_digest(given.encode(), key.encode()))
+
+
+def _check_local(headers: Headers) -> None:
     """Without a key, being on this machine is the credential. The browser's pages from elsewhere must not borrow it."""
     host = headers.get("host", "")
     try:
@@ -84,11 +89,10 @@ def _check_local(path: str, headers: Headers) -> None:
     except ValueError:
         name = ""
     if not is_loopback(name):  # a foreign name can be made to resolve to this machine
-        raise HTTPException(403, "The Host header must be localhost or a loopback address, or set NVHCF_API_KEY.")
+        raise HTTPException(403, "The Host header must be localhost or a loopback address, or send the key.")
     if "forwarded" in headers or "x-forwarded-for" in headers:  # a proxy lends its address to whoever reaches it
-        raise HTTPException(403, "This request came through a proxy. Set NVHCF_API_KEY to serve behind one.")
-    is_link = path in OPEN and headers.get("sec-fetch-dest") == "document"
-    is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
+        raise HTTPException(403, "This request came through a proxy, so it needs the key.")
+    is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     if is_foreign or headers.get("origin", f"http://{host}") != f"http://{host}":
         raise HTTPException(403, "A page from another Origin may not use this server.")
 

@@ -1,10 +1,17 @@
-"""What Prometheus can read."""
+"""What Prometheus can read, and the log of requests."""
 
+import logging
 import time
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nvhcf.server.connections import ABANDONED
+
+request_log = logging.getLogger("nvhcf.requests")
+request_log.setLevel(logging.WARNING)  # off until it is asked for
+
+_CLIENT_HUNG_UP = 499  # nginx's status for it
 _SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
 _METHODS = "GET", "POST", "PUT", "DELETE"
 
@@ -27,10 +34,12 @@ class Metrics:
 
 class Timing:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._requests = app, metrics.requests
+        self._app = app
+        self._requests = metrics.requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, status = time.perf_counter(), 500
+        started = time.perf_counter()
+        status = 500
 
         async def noting_status(message: Message) -> None:
             nonlocal status
@@ -40,7 +49,12 @@ class Timing:
         try:
             await self._app(scope, receive, noting_status)
         finally:
-            if scope["type"] == "http":  # labels come from closed sets: never an id, nor a stranger's path
-                method = scope["method"] if scope["method"] in _METHODS else "other"
-                route = getattr(scope.get("route"), "path_format", "other")
-                self._requests.labels(method, route, status).observe(time.perf_counter() - started)
+            if scope["type"] == "http":
+                self._note(scope, _CLIENT_HUNG_UP if ABANDONED in scope else status, time.perf_counter() - started)
+
+    def _note(self, scope: Scope, status: int, seconds: float) -> None:
+        """It names the route and not the path, for an id in a label or a log could never be erased."""
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        route = getattr(scope.get("route"), "path_format", "other")
+        self._requests.labels(method, route, status).observe(seconds)
+        request_log.info("method=%s route=%s status=%d ms=%.1f", method, route, status, 1000 * seconds)

@@ -1,14 +1,18 @@
 """Routes that change the live model, through the journal."""
 
+import re
 from typing import Annotated
 
 from fastapi import FastAPI, Query
 from pydantic import Field
 
 from nvhcf.data.columns import Side
+from nvhcf.errors import InputError
 from nvhcf.server.bodies import (
     MAX_IDS,
+    MAX_ROWS,
     Events,
+    Id,
     Items,
     Receipt,
     Removed,
@@ -18,18 +22,39 @@ from nvhcf.server.bodies import (
     Users,
 )
 from nvhcf.server.journal import Features
+from nvhcf.server.served import Served
 from nvhcf.server.service import Service
 
+_has_separator = re.compile(r"""[\s/,;|%&=?"'\[\]{}]""").search
 
-class _Ids(Strict):
-    id: list[UrlId] = Field(min_length=1, max_length=MAX_IDS, description="Repeatable.")
+
+class _IdsInUrl(Strict):
+    id: list[UrlId] = Field([], max_length=MAX_IDS, description="Repeatable. Or give the ids in the body.")
+
+
+class IdsInBody(Strict):
+    ids: list[Id] = Field(min_length=1, max_length=MAX_ROWS, fail_fast=True)
+
+
+def _check_url_ids(served: Served, side: Side, ids: list[str]) -> None:
+    """`/users/42/` and `?id=42,43` would otherwise be acknowledged, and erase nobody."""
+    doubtful = [id_ for id_ in ids if _has_separator(id_)]
+    if unknown := set(doubtful) - set(served.known(side, doubtful)):
+        raise InputError(
+            f"No {side} has the id {min(unknown)!r:.60}, and nothing was removed. For several ids, or if that is "
+            f'really the id, send DELETE /{side}s with the body {{"ids": [...]}}.'
+        )
 
 
 def add_writes(app: FastAPI, service: Service) -> None:
     async def put(side: Side, rows: list[tuple[str, Features]]) -> Stored:
         return Stored(stored=await service.write(service.live.put, side, rows))
 
-    async def remove(side: Side, ids: list[str]) -> Removed:
+    async def remove(side: Side, in_url: list[str], body: IdsInBody | None = None) -> Removed:
+        if not (in_url or body):
+            raise InputError(f'Name the {side}s to remove, as ?id=1&id=2 or in the body as {{"ids": [1, 2]}}.')
+        await service.read(_check_url_ids, side, in_url)
+        ids = in_url + (body.ids if body else [])
         return Removed(removed=await service.write(service.live.remove, side, ids))
 
     @app.post("/events", tags=["Tell"])
@@ -51,19 +76,19 @@ def add_writes(app: FastAPI, service: Service) -> None:
         return await put("user", [(row.user_id, row.model_extra or {}) for row in body.users])
 
     @app.delete("/items/{item_id:path}", tags=["Tell"])
-    async def remove_item(item_id: UrlId) -> Removed:
+    async def remove_item(item_id: UrlId, _: Annotated[Strict, Query()]) -> Removed:
         """Keep an item out of this model and later ones, until it is put again."""
         return await remove("item", [item_id])
 
     @app.delete("/users/{user_id:path}", tags=["Tell"])
-    async def remove_user(user_id: UrlId) -> Removed:
+    async def remove_user(user_id: UrlId, _: Annotated[Strict, Query()]) -> Removed:
         """Forget a user in this model and later ones, and wipe them from the journal."""
         return await remove("user", [user_id])
 
     @app.delete("/items", tags=["Tell"])
-    async def remove_items(ids: Annotated[_Ids, Query()]) -> Removed:
-        return await remove("item", ids.id)
+    async def remove_items(url: Annotated[_IdsInUrl, Query()], body: IdsInBody | None = None) -> Removed:
+        return await remove("item", url.id, body)
 
     @app.delete("/users", tags=["Tell"])
-    async def remove_users(ids: Annotated[_Ids, Query()]) -> Removed:
-        return await remove("user", ids.id)
+    async def remove_users(url: Annotated[_IdsInUrl, Query()], body: IdsInBody | None = None) -> Removed:
+        return await remove("user", url.id, body)
