@@ -1,6 +1,7 @@
 """The users, or the items, of a model: their ids and their feature rows as given."""
 
-from typing import Any, Self
+from collections.abc import Callable, Hashable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,8 @@ from nvhcf.runtime.arguments import ids_in, warn_of_unknown
 from nvhcf.sparse.csr import with_values
 
 _MOST_CHUNKS = 256
+_MOST_DERIVED = 64
+T = TypeVar("T")
 
 
 class Members:
@@ -26,6 +29,7 @@ class Members:
     def __init__(self, ids: IdMap, table: pl.DataFrame, encoder: FeatureEncoder) -> None:
         self.ids, self.encoder = ids, encoder
         self.noun = ids.series.name.removesuffix("_id")
+        self._derived: dict[Hashable, Any] = {}
         self._start_from(table)
 
     def everyone(self) -> Ints:
@@ -61,6 +65,15 @@ class Members:
         self._line = grown(self._line, len(self.ids))
         return self._lines[own].gather(self._line), readers[own]
 
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result of `compute`, which is kept until a member is added or changed."""
+        key = (key, len(self.ids))
+        result: T = self._derived.pop(key) if key in self._derived else compute()
+        self._derived[key] = result  # the least recently used comes first
+        if len(self._derived) > _MOST_DERIVED:
+            del self._derived[next(iter(self._derived))]
+        return result
+
     def only(self, keep: Flags) -> Self:
         """A copy that holds nothing of the others."""
         return type(self)(self.ids.only(keep), self.rows(np.flatnonzero(keep)), self.encoder)
@@ -82,6 +95,7 @@ class Members:
 
     def put(self, rows: Ints, table: pl.DataFrame) -> None:
         """Rows are appended and pointed to, so that the cost does not follow the size of the table."""
+        self._derived.clear()
         if not table.width:
             return
         self._line = grown(self._line, len(self.ids))
