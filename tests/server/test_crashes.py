@@ -79,4 +79,6 @@ def test_a_save_that_breaks_off_leaves_the_file_whole(model_file, killed):
     result = subprocess.run([sys.executable, "-c", script, model_file], capture_output=True, text=True)
     assert result.returncode < 0 if killed else "ModelFileError: Cannot write" in result.stderr
     assert model_file.read_bytes() == before
-    assert len(NVHCF.load(model_file).recommend(5)) == 10
+    assert len(list(model_file.parent.glob(".*.tmp"))) == killed
+    NVHCF.load(model_file).save(model_file)
+    assert list(model_file.parent.iterdir()) == [model_file]

@@ -5,12 +5,14 @@ The library of that name copies every array, both ways, so the layout is written
 
 import json
 import os
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from io import BufferedReader
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128
@@ -26,6 +28,8 @@ MAPPED_FROM = 2**28  # bytes. A smaller file is read in a moment, and then nothi
 
 _LITTLE = 2**12  # bytes. Such arrays are copied, because `fit_partial` hands some on to the next model.
 _LONGEST_HEADER = 2**24
+_OPENING = b'{"__metadata__":{"format":"nvhcf"'
+_DRAFTS = f".{'[0-9a-f]' * 16}.tmp"  # as `replacing` names them
 _TYPES = {"BOOL": np.dtype(np.bool_)} | {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
     for kind, sizes in {"u": (1, 2, 4, 8), "i": (1, 2, 4, 8), "f": (2, 4, 8)}.items()
@@ -42,11 +46,21 @@ class Deferred(NamedTuple):
     pieces: Callable[[], Iterable[Array]]
 
 
+class Bookmark(NamedTuple):
+    """A model holds every entry of one journal up to a position, and no later one."""
+
+    journal: str
+    position: int
+    inputs: str = ""  # a hash of the tables and settings, while the model is as `retrain` wrote it
+
+
 class Origin:
     """The file that a model was loaded from."""
 
-    def __init__(self, path: Path, checksum: str, mapped: BufferedReader | None) -> None:
-        self.path, self.checksum = path, checksum
+    def __init__(self, path: Path, checksum: str, version: int, mapped: BufferedReader | None) -> None:
+        self.path = path
+        self.checksum = checksum
+        self.version = version  # of the format
         self._descriptor = None if mapped is None else os.dup(mapped.fileno())
         if self._descriptor is not None:
             weakref.finalize(self, os.close, self._descriptor)
@@ -78,7 +92,9 @@ def write_archive(path: Path, arrays: Mapping[str, Array | Deferred], origin: Or
         layout[name] = {"dtype": _TYPE_NAMES[dtype], "shape": shape, "data_offsets": (start, end)}
     digest = xxh3_128(_as_json(layout))
     try:
-        with replacing(path) as file:
+        delete_drafts(path.resolve().parent)
+        with ExitStack() as until_renamed, replacing(path) as file:
+            _lock(until_renamed.enter_context(os.fdopen(os.dup(file.fileno()), "wb")))
             file.write(_header(layout, digest.hexdigest()))
             for name in layout:
                 for piece in array.pieces() if isinstance(array := arrays[name], Deferred) else [array]:
@@ -92,6 +108,28 @@ def write_archive(path: Path, arrays: Mapping[str, Array | Deferred], origin: Or
         raise ModelFileError(f"Cannot write {path}: {error.strerror}. Any earlier file there is untouched.") from error
 
 
+def delete_drafts(folder: Path) -> None:
+    """Delete what interrupted saves left of model files, since no erasure would ever reach it.
+
+    A save that is still going on keeps its draft locked.
+    """
+    for draft in folder.glob(_DRAFTS):
+        with suppress(OSError):
+            with draft.open("rb") as file:
+                if not file.read(64)[8:].startswith(_OPENING):
+                    continue
+                _lock(file)
+            draft.unlink()
+
+
+def _lock(file: IO[bytes]) -> None:
+    """Raises OSError if someone else has the lock. Windows needs none, as it deletes no open file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
 def read_archive(path: Path, mapped: bool | None = None) -> tuple[dict[str, Array], Origin]:
     damaged = f"{path} is cut off, altered, or not a model file. Copy it again, or train a new one."
     if not path.is_file():
@@ -100,8 +138,10 @@ def read_archive(path: Path, mapped: bool | None = None) -> tuple[dict[str, Arra
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             mapped = CAN_MAP and (size >= MAPPED_FROM if mapped is None else mapped)
-            layout, checksum = _read_header(file, path)
-            origin, digest, arrays = Origin(path, checksum, file if mapped else None), xxh3_128(_as_json(layout)), {}
+            layout, checksum, version = _read_header(file, path)
+            origin = Origin(path, checksum, version, file if mapped else None)
+            digest = xxh3_128(_as_json(layout))
+            arrays = {}
             offset = file.tell()
             for name, entry in layout.items():
                 dtype, shape = _TYPES[entry["dtype"]], entry["shape"]
@@ -109,7 +149,8 @@ def read_archive(path: Path, mapped: bool | None = None) -> tuple[dict[str, Arra
                     raise ModelFileError(damaged)
                 content = (mapped_from if mapped and length > _LITTLE else copied_from)(file, offset, length)
                 digest.update(content.data)
-                arrays[name], offset = content.view(dtype).reshape(shape), offset + length
+                arrays[name] = content.view(dtype).reshape(shape)
+                offset += length
     except OSError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
@@ -125,7 +166,7 @@ def _header(layout: Mapping[str, Any], checksum: str) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def _read_header(file: BufferedReader, path: Path) -> tuple[dict[str, Any], str]:
+def _read_header(file: BufferedReader, path: Path) -> tuple[dict[str, Any], str, int]:
     layout = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _LONGEST_HEADER)))
     about = layout.pop("__metadata__", {})
     if about.get("format") != FORMAT:
@@ -134,7 +175,9 @@ def _read_header(file: BufferedReader, path: Path) -> tuple[dict[str, Any], str]
         raise ModelFileError(
             f"{path} has format version {version}, newer than this release's {VERSION}. Upgrade nvhcf."
         )
-    return layout, about["xxh3"] if version == VERSION else ""
+    if version < 1:
+        raise ValueError("No release wrote this version.")
+    return layout, about["xxh3"], version
 
 
 def _as_json(value: Any) -> bytes:
