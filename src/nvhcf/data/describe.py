@@ -25,7 +25,7 @@ def describe_log(
     if log.amount is not None:
         uses["weight"] = "weight", f"{_span(log.amount)}; {rules.weight_scale:g} is an ordinary event"
     if log.type_codes is not None:
-        counts = zip(rules.event_weights.items(), np.bincount(events.kind).tolist(), strict=False)
+        counts = zip(rules.event_weights.items(), np.bincount(events.kind + 1)[1:].tolist(), strict=False)
         uses["event"] = "event type", ", ".join(f"{name} = {weight:g} ({n:,})" for (name, weight), n in counts if n)
     if rules.columns.get("timestamp"):
         decay = f"; half-life {half_life:g} days" if half_life else ""

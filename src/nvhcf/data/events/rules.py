@@ -36,6 +36,7 @@ class EventRules:
     reference_time: float | None  # ages count back from here
     day_first: bool | None
     decimal_comma: bool | None
+    has_untyped: bool = False  # the log has types, but not for all of its events
 
     @classmethod
     def fit(cls, source: Source, columns: dict[Role, str | None], settings: DataSettings) -> tuple[Self, RawLog]:
@@ -44,10 +45,11 @@ class EventRules:
         threshold = settings.like_threshold
         if threshold is None and log.rating is not None:
             threshold = _like_threshold(log.rating, used["rating"])
-        weights = _event_weights(log.types, settings, with_ratings=log.rating is not None)
+        types = [name for name in log.types if name_key(name) != event_types.UNTYPED]
+        weights = _event_weights(types, settings, with_ratings=log.rating is not None)
         event_scale = 1.0
         if log.type_codes is not None:
-            by_key = event_types.by_key(weights)
+            by_key = event_types.by_key(weights) | {event_types.UNTYPED: 1.0}
             event_scale = _typical(np.array([by_key.get(name_key(name), 0) for name in log.types])[log.type_codes])
         reference_time = None
         if settings.half_life_days and not np.isnan(log.time).all():
@@ -61,8 +63,17 @@ class EventRules:
         if decimal_comma is None and "weight" in text:
             decimal_comma = uses_decimal_comma(text["weight"].filter(text["weight"].str.contains("[.,]")))
         weight_scale = 1.0 if log.amount is None else _typical(log.amount)
+        has_untyped = len(types) < len(log.types)
         return cls(
-            columns, threshold, weight_scale, weights, event_scale, reference_time, day_first, decimal_comma
+            columns,
+            threshold,
+            weight_scale,
+            weights,
+            event_scale,
+            reference_time,
+            day_first,
+            decimal_comma,
+            has_untyped,
         ), log
 
     def locate(self, source: Source, roles: tuple[Role, ...], required: tuple[Role, ...]) -> dict[Role, str]:
@@ -120,17 +131,18 @@ class EventRules:
 
     @cached_property
     def _type_weights(self) -> NDArray[np.float32]:
-        return _bounded(np.array(list(self.event_weights.values())) / self.event_scale)
+        """The last is for an event without a type."""
+        return _bounded(np.array([*self.event_weights.values(), self.event_scale]) / self.event_scale)
 
     @cached_property
     def _kind_of(self) -> dict[str, int]:
-        return {name_key(name): kind for kind, name in enumerate(self.event_weights)}
+        return {name_key(name): kind for kind, name in enumerate(self.event_weights)} | {event_types.UNTYPED: -1}
 
     def _kinds(self, log: RawLog, codes: NDArray[np.int32], column: str) -> NDArray[np.int16]:
-        kinds = [self._kind_of.get(name_key(name), -1) for name in log.types]
-        if -1 in kinds:
-            unknown = [name for name, kind in zip(log.types, kinds, strict=True) if kind < 0]
-            raise event_types.unmapped(column, unknown, log.table_row(int(np.argmax(codes == kinds.index(-1)))))
+        kinds = [self._kind_of.get(name_key(name)) for name in log.types]
+        if None in kinds:
+            unknown = [name for name, kind in zip(log.types, kinds, strict=True) if kind is None]
+            raise event_types.unmapped(column, unknown, log.table_row(int(np.argmax(codes == kinds.index(None)))))
         return np.array(kinds, np.int16)[codes]
 
     def _is_low(self, rating: Floats, beside_types: bool) -> NDArray[np.bool_]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from nvhcf.data.columns import listed, name_key
 from nvhcf.errors import InputError
 
+UNTYPED = "untyped"  # how a log with types writes an event that has none
 _RATINGS = ["rate", "rated", "rating", "review", "reviewed"]
 _USUAL = {
     0.0: "impression shown remove_from_cart skip skipped",
