@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 import nvhcf
-from nvhcf import NVHCF, Settings, baselines, evaluation
+from nvhcf import NVHCF, Placements, Settings, baselines, evaluation
 from nvhcf.data.datasets import load_dataset
 from nvhcf.data.shop import generate_shop
 from nvhcf.evaluation.plan import Plan
+from nvhcf.runtime import kinds
 from nvhcf.runtime.query import Options, Query
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
@@ -41,6 +42,8 @@ def signature(name, function):
 def test_the_signatures():
     calls = {kind.__name__: kind for kind in (NVHCF, Settings, evaluation.Tables, generate_shop, load_dataset)}
     calls |= {"Settings.from_toml": Settings.from_toml, "Settings": Settings.__init__}
+    calls |= {"Placements.from_toml": Placements.from_toml, "spot.run": kinds.Plan.run}
+    calls |= {f"placements.{name}": getattr(Placements, name) for name in ("check", "plan", "in_control")}
     calls |= {name: call for name in evaluation.__all__ if inspect.isfunction(call := getattr(evaluation, name))}
     for name, member in public(NVHCF).items():
         if callable(member):

@@ -1,8 +1,9 @@
 """The examples of every page run as they stand, and every link leads somewhere.
 
 A page is one session, from top to bottom, in a folder with `shop/`, `shop.nvhcf`, `today.csv` and `new-items.csv`.
-Its `python` blocks share their names, and a `toml` block must hold valid settings. An `sh` block runs line by line, or
-whole if it starts with `#!`. `nvhcf serve` gets a free port, which stands in for `localhost:8000` from then on.
+Its `python` blocks share their names, and a `toml` block must hold valid settings, or placements, which become
+`placements.toml`. An `sh` block runs line by line, or whole if it starts with `#!`.
+`nvhcf serve` gets a free port, which stands in for `localhost:8000` from then on.
 A block that cannot run here has `<!-- needs WHAT -->` on the line above it. Its syntax and options are still checked.
 """
 
@@ -20,7 +21,7 @@ from typing import NamedTuple
 import pytest
 from typer.main import get_command
 
-from nvhcf import Settings
+from nvhcf import Placements, Settings
 from nvhcf.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -60,6 +61,9 @@ class Session:
             if "LightFM(" in block.text:
                 pytest.importorskip("lightfm")
             exec(block.text, self.names)
+        elif block.language == "toml" and re.search(r"^\[(always|placements)", block.text, re.MULTILINE):
+            Path("placements.toml").write_text(block.text, encoding="utf-8")
+            Placements.from_toml("placements.toml")
         elif block.language == "toml":
             Settings(**tomllib.loads(block.text))
         elif block.language == "sh" and block.text.startswith("#!"):

@@ -7,6 +7,7 @@ from nvhcf.errors import DataWarning, InputError, ModelFileError, NotFittedError
 
 if TYPE_CHECKING:
     from nvhcf.evaluation import evaluate, tune
+    from nvhcf.runtime.placements import Placements
     from nvhcf.runtime.recommender import NVHCF
     from nvhcf.settings import Settings
 
@@ -17,6 +18,7 @@ __all__ = [
     "ModelFileError",
     "NVHCFError",
     "NotFittedError",
+    "Placements",
     "Settings",
     "evaluate",
     "tune",
@@ -25,6 +27,7 @@ __all__ = [
 # Imported at first use, so that `nvhcf --help` does not wait for the numerical libraries.
 _LAZY = {
     "NVHCF": "nvhcf.runtime.recommender",
+    "Placements": "nvhcf.runtime.placements",
     "Settings": "nvhcf.settings",
     "evaluate": "nvhcf.evaluation",
     "tune": "nvhcf.evaluation",

@@ -10,7 +10,7 @@ import pytest
 from scipy.sparse import csr_matrix
 
 from nvhcf import NVHCF, DataWarning, InputError
-from nvhcf.runtime import explaining, lookups
+from nvhcf.runtime import explaining, sources
 
 NEW_B = {"item_id": [901], "genre": ["B"], "brand": ["brand 1"], "price": [20], "in_stock": [True]}
 
@@ -27,7 +27,7 @@ def test_a_new_item_has_neighbours_and_an_audience_in_its_group(model):
 
 @pytest.mark.parametrize("side", ["user", "item"])
 def test_neighbours_are_the_highest_cosines(model, side, monkeypatch):
-    monkeypatch.setattr(lookups, "_VECTORS_A_BLOCK", 64)
+    monkeypatch.setattr(sources, "_VECTORS_A_BLOCK", 64)
     mean, std = getattr(model, f"{side}_embeddings")()
     unit = mean / np.linalg.norm(mean, axis=1, keepdims=True)
     cosines = unit[[5, 2]] @ unit.T

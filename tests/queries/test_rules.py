@@ -1,6 +1,7 @@
 """What a query can ask of a list."""
 
 import copy
+import math
 from datetime import date, datetime
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nvhcf import NVHCF, DataWarning, InputError
-from nvhcf.runtime.query import Options, Query
+from nvhcf.runtime import reranking
+from nvhcf.runtime.query import ListOptions, ListQuery, Options, Query
 
 c = pl.col
 
@@ -18,8 +20,9 @@ def ids(lists):
     return lists["item_id"].to_list()
 
 
-def test_the_options_are_the_fields_of_the_query():
-    assert set(Options.__annotations__) | {"k", "items", "exclude"} == set(Query.model_fields)
+@pytest.mark.parametrize(("options", "query"), [(Options, Query), (ListOptions, ListQuery)])
+def test_the_options_are_the_fields_of_the_query(options, query):
+    assert set(options.__annotations__) | {"k", "items", "exclude"} == set(query.model_fields)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +45,10 @@ def test_the_options_are_the_fields_of_the_query():
             {"listed": {"ge": "2024-02-01", "le": date(2024, 3, 1)}},
             c("listed").is_between(datetime(2024, 2, 1), datetime(2024, 3, 1)),
         ),
+        ({"brand": {"contains": ["ND 1", "d 2"]}}, c("brand").is_in(["brand 1", "brand 2"])),
+        ({"brand": {"contains": ".*"}}, pl.lit(False)),
+        ({"tags": {"contains": "AL"}}, c("item_id") % 5 == 0),
+        ({"genre": ["a", "A"]}, c("genre") == "A"),
         ({"genre": []}, pl.lit(False)),
         ({"listed": [], "in_stock": [], "price": [], "tags": []}, pl.lit(False)),
         ({"genre": "__import__('sys').exit()"}, pl.lit(False)),
@@ -81,6 +88,17 @@ def test_where_sees_the_latest_values_and_narrows_an_allow_list(model):
         ({"where": {"price": {"lt": [1, 2]}}}, "one value"),
         ({"where": {"genre": {"lt": "B"}}}, "needs numbers or dates"),
         ({"where": {"genre": {"all": ["A"]}}}, "is for tags"),
+        ({"where": {"genre": "a"}}, "no value 'a', but it has 'A'"),
+        ({"where": {"tags": {"not": ["sale", "Eco"]}}}, "no value 'Eco', but it has 'eco'"),
+        ({"where": {"price": {"contains": "5"}}}, "needs text"),
+        ({"boost": [{"where": {"genre": "b"}, "by": 2}]}, "it has 'B'"),
+        ({"boost": [{"where": {"genre": "B"}, "by": 0}]}, "positive factor"),
+        ({"pin": {0: 5}}, "counted from 1"),
+        ({"pin": {1: 5, 2: "5"}}, "a different item"),
+        ({"offset": -1}, "offset must be"),
+        ({"columns": ["nmae"]}, "no item column 'nmae'"),
+        ({"buy_again": "always"}, "'only'"),
+        ({"always": {"where": {}}}, "always takes Rules"),
         ({"max_per": {"barnd": 2}}, "no item column 'barnd'"),
         ({"max_per": {"brand": 0}}, "at least 1"),
         ({"filter_seen": ["purchse"]}, "'purchse' is no event type.*'purchase'"),
@@ -113,7 +131,8 @@ def test_a_type_that_never_occurs_is_pointed_out(default):
 
 
 @pytest.mark.parametrize("caps", [{"brand": 2}, {"genre": 1}, {"tags": 1, "brand": 3}])
-def test_caps_give_the_list_of_a_plain_greedy_pass(model, catalogue, caps):
+def test_caps_give_the_list_of_a_plain_greedy_pass(model, catalogue, caps, monkeypatch):
+    monkeypatch.setattr(reranking, "_CANDIDATES_A_CAPPED_SLOT", 1)  # so that the candidates run out
     expected, taken = [], []
     for item in ids(model.recommend(3, 1000)):
         row = catalogue.row(item, named=True)
@@ -121,7 +140,79 @@ def test_caps_give_the_list_of_a_plain_greedy_pass(model, catalogue, caps):
         if all(taken.count(key) < caps[key[0]] for key in own):
             expected.append(item)
             taken += own
-    assert ids(model.recommend(3, max_per=caps)) == expected[:10]
+    assert ids(model.recommend([1, 3, "guest", 2], max_per=caps).filter(user_id="3")) == expected[:10]
+
+
+def test_boosts_multiply_the_odds_of_items_at_any_depth(default, catalogue):
+    boost = [{"where": {"genre": "B"}, "by": 500}, {"where": {"tags": "eco"}, "by": 0.2}]
+    shift = math.log(500) * (c("item_id") % 3 == 1) + math.log(0.2) * (c("item_id") % 4 == 0)
+    expected = default.recommend(3, 1000).with_columns(c("score") + shift).sort("score", descending=True).head(10)
+    lists = default.recommend(3, boost=boost)
+    assert ids(lists) == ids(expected) != ids(default.recommend(3))
+    assert lists["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-4)
+
+
+def test_a_penalty_reaches_beyond_the_best_scores(default, monkeypatch):
+    whole = default.recommend(range(20), 5, popularity_penalty=5)
+    monkeypatch.setattr(reranking, "_CANDIDATES", 20)
+    assert_frame_equal(default.recommend(range(20), 5, popularity_penalty=5), whole, abs_tol=1e-4)
+
+
+def test_pins_take_their_places_and_the_rest_keep_their_order(model, log):
+    seen, plain = log.filter(user_id=3)["item_id"][0], ids(model.recommend(3))
+    assert ids(model.recommend(3, 5, pin={1: plain[3], 3: seen})) == [plain[3], plain[0], seen, plain[1], plain[2]]
+    assert ids(model.recommend(3, items=plain[:3], pin={9: plain[0]})) == [plain[1], plain[2], plain[0]]
+
+
+def test_a_pin_obeys_the_filters_and_has_the_first_claim_on_a_cap(default):
+    lists = default.recommend(
+        [0, 3], pin={1: 7, 2: 8, 3: 9}, where={"in_stock": True}, exclude={"user_id": 0, "item_id": 8}
+    )
+    assert lists.filter(c("item_id").is_in([7, 8, 9])).select("user_id", "item_id", "rank").rows() == [
+        (0, 9, 3),
+        (3, 8, 2),
+        (3, 9, 3),
+    ]
+    capped = ids(default.recommend(0, pin={3: 177, 1: 174}, max_per={"genre": 1}))
+    assert capped[0] == 174
+    assert sorted(item % 3 for item in capped) == [0, 1, 2]
+    with pytest.warns(DataWarning, match="in pin: 'gone'"):
+        assert ids(default.recommend(0, pin={1: "gone"})) == ids(default.recommend(0))
+
+
+LISTS = {
+    "recommend": lambda model, **rules: model.recommend(3, **rules),
+    "basket": lambda model, **rules: model.recommend(3, basket=[6, 9], **rules),
+    "rerank": lambda model, **rules: model.rerank(3, range(180), **rules),
+    "similar": lambda model, **rules: model.similar_items(3, **rules).drop("item_id").rename({"similar_id": "item_id"}),
+    "together": lambda model, **rules: (
+        model.bought_together(3, **rules).drop("item_id").rename({"similar_id": "item_id"})
+    ),
+    "trending": lambda model, **rules: model.trending(**rules),
+}
+
+
+@pytest.mark.parametrize("call", LISTS.values(), ids=LISTS)
+def test_every_list_takes_the_rules_and_its_pages_fit_together(default, catalogue, call):
+    rules = {
+        "where": {"in_stock": True},
+        "exclude": [1, 2],
+        "max_per": {"brand": 3},
+        "boost": [{"where": {"tags": "eco"}, "by": 3}],
+        "pin": {2: 100, 8: 101},
+        "diversity": 0.1,
+        "explore": 0.5,
+        "seed": 1,
+        "columns": ["Brand", "price"],
+    }
+    whole = call(default, k=12, **rules)
+    assert_frame_equal(pl.concat(call(default, k=4, offset=n, **rules) for n in (0, 4, 8)), whole, abs_tol=1e-4)
+    assert whole["rank"].to_list() == list(range(1, 13))
+    assert (ids(whole)[1], ids(whole)[7]) == (100, 101)
+    assert not any(item % 7 == 0 or item in (1, 2) for item in ids(whole))
+    assert whole["brand"].drop_nulls().unique_counts().max() <= 3
+    assert whole.select("brand", "price").equals(catalogue[ids(whole)].select("brand", "price"))
+    assert call(default, offset=500).is_empty()
 
 
 def test_a_penalty_lowers_popularity(model, log):
@@ -181,6 +272,7 @@ def test_draws_centre_on_the_score_and_are_wider_for_a_new_item(default):
         {"diversity": 0.3, "popularity_penalty": 1},
         {"explore": 1, "seed": 0},
         {"filter_seen": ["view"]},
+        {"buy_again": "only"},
     ],
 )
 def test_a_list_does_not_depend_on_who_else_is_asked_for(model, options):

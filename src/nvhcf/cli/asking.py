@@ -1,6 +1,5 @@
-"""What the commands that question a model share: how conditions and people are typed, and where answers go."""
+"""What the commands that question a model share: how people are described, and where answers go."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,7 +11,6 @@ from nvhcf.cli.console import note, on_terminal, show_table
 from nvhcf.cli.files import check_output
 from nvhcf.cli.journals import journal_of, leave_out_removed
 from nvhcf.cli.options import Device, File, Values
-from nvhcf.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,27 +21,12 @@ VISITOR = "(visitor)"
 TERMINAL_ROWS = 500
 
 Out = Annotated[File, Option("--out", "-o", metavar="FILE", help="Write .csv, .tsv, .parquet or .jsonl.")]
-Conditions = Annotated[
-    Values, Option("--where", metavar="CONDITION", help="Such as 'price<50', brand=A or brand!=B. Repeatable.")
-]
+Candidates = Annotated[Values, Option(metavar="ID", help="Choose only among these items. Repeatable.")]
+CandidateList = Annotated[File, Option(metavar="FILE", help="Choose only among the items in a file.")]
 Liked = Annotated[Values, Option(metavar="ID", help="An item that the one user just liked. Repeatable.")]
 History = Annotated[File, Option(metavar="FILE", help="Events that the model has not seen.")]
 Features = Annotated[Values, Option(metavar="NAME=VALUE", help="A feature of the one user. Repeatable.")]
 Profiles = Annotated[File, Option(metavar="FILE", help="A user table that the model has not seen.")]
-
-_SIGNS = {"==": "in", "!=": "not", "<=": "le", ">=": "ge", "=": "in", "<": "lt", ">": "gt"}
-_CONDITION = re.compile(rf"([^<=>]+?)({'|'.join(_SIGNS)})(?![<=>])(.*)", re.DOTALL)
-
-
-def parse_conditions(conditions: Values) -> dict[str, dict[str, list[str | None]]]:
-    """Several `=` on one column allow any of their values. Nothing after the sign stands for a missing value."""
-    where: dict[str, dict[str, list[str | None]]] = {}
-    for condition in conditions or []:
-        if not (match := _CONDITION.fullmatch(condition.strip())):
-            raise InputError(f"--where takes a column, one of = != < <= > >=, and a value; got {condition!r}.")
-        name, sign, value = map(str.strip, match.groups())
-        where.setdefault(name, {}).setdefault(_SIGNS[sign], []).append(value or None)
-    return where
 
 
 def told(
@@ -100,16 +83,16 @@ def deliver(batches: Iterable["pl.DataFrame"], out: File, readable: Callable[["p
             note(f"These are the first {TERMINAL_ROWS} rows. For all of them, add --out FILE or pipe the output.")
 
 
-def with_names(frame: "pl.DataFrame", model: "NVHCF", title: str = "name") -> "pl.DataFrame":
-    """With the items' name or title after the second column, which holds their ids."""
+def with_names(frame: "pl.DataFrame", model: "NVHCF", ids: str, title: str = "name") -> "pl.DataFrame":
+    """With the items' name or title after the column of their `ids`, unless the frame has it already."""
     import polars as pl
 
     from nvhcf.data.columns import title_column
 
     items = model.item_table
     texts = items.select(pl.selectors.string(include_categorical=True)).columns
-    if not (name := title_column(texts)):
+    name = title_column(texts)
+    if not name or title in frame.columns or name in frame.columns[frame.columns.index(ids) + 1 :]:
         return frame
-    ids = frame.to_series(1).cast(pl.String)
-    names = ids.replace_strict(items["item_id"].cast(pl.String), items[name], default=None)
-    return frame.insert_column(2, names.alias(title))
+    names = frame[ids].cast(pl.String).replace_strict(items["item_id"].cast(pl.String), items[name], default=None)
+    return frame.insert_column(frame.columns.index(ids) + 1, names.alias(title))

@@ -30,4 +30,4 @@ def explain(
     reasons = model.explain(user, item, **asking.told(model, [user], liked, history, features, profiles))
     if (reasons["kind"] == "item").all():
         note(f"Warning: Nothing is known about user {user!r}, so the score is a general one.")
-    asking.deliver([reasons], out, lambda frame: asking.with_names(frame, model, "title"))
+    asking.deliver([reasons], out, lambda frame: asking.with_names(frame, model, "name", "title"))

@@ -8,20 +8,18 @@ from typer import Option
 from nvhcf.cli import asking
 from nvhcf.cli.console import note
 from nvhcf.cli.files import read_ids
-from nvhcf.cli.options import Device, File, Index, Length, ModelFile, Threads, Values, at_most_one, parse_pairs
+from nvhcf.cli.options import Device, File, Index, ModelFile, Threads, Values, at_most_one, parse_pairs
 from nvhcf.cli.ranks import Rank
+from nvhcf.cli.rules import ListArguments, with_list_options
 from nvhcf.errors import InputError
-from nvhcf.runtime.query import Query
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-def _field(name: str, metavar: str) -> Any:
-    return Option(metavar=metavar, help=Query.model_fields[name].description)
-
-
+@with_list_options
 def recommend(
+    rules: ListArguments,
     model_file: ModelFile,
     user: Annotated[Values, Option("--user", "-u", metavar="ID", help="A user, known or new. Repeatable.")] = None,
     user_list: Annotated[File, Option(metavar="FILE", help="The users in a file.")] = None,
@@ -30,25 +28,18 @@ def recommend(
     history: asking.History = None,
     feature: asking.Features = None,
     profiles: asking.Profiles = None,
-    item: Annotated[Values, Option(metavar="ID", help="Choose only among these items. Repeatable.")] = None,
-    item_list: Annotated[File, Option(metavar="FILE", help="Choose only among the items in a file.")] = None,
-    exclude: Annotated[Values, Option(metavar="ID", help="Never this item. Repeatable.")] = None,
-    exclude_list: Annotated[File, Option(metavar="FILE", help="Never the items in a file.")] = None,
+    basket: Annotated[Values, Option(metavar="ID", help="An item in the one user's basket. Repeatable.")] = None,
+    baskets: Annotated[File, Option(metavar="FILE", help="Pairs of a user and an item in their basket.")] = None,
+    item: asking.Candidates = None,
+    item_list: asking.CandidateList = None,
+    rerank: Annotated[bool, Option("--rerank", help="Return all of those items, also seen and unknown ones.")] = False,
     exclude_pairs: Annotated[File, Option(metavar="FILE", help="Never these pairs of a user and an item.")] = None,
-    where: asking.Conditions = None,
     keep_seen: Annotated[bool, Option("--keep-seen", help="Allow what a user has already seen.")] = False,
     filter_seen: Annotated[
         Values, Option(metavar="TYPE", help="Only this event type counts as seen. Repeatable.")
     ] = None,
-    buy_again: Annotated[bool, Option("--buy-again", help=Query.model_fields["buy_again"].description)] = False,
-    max_per: Annotated[
-        Values, Option(metavar="COLUMN=N", help="A cap on each value, such as brand=2. Repeatable.")
-    ] = None,
-    popularity_penalty: Annotated[float, _field("popularity_penalty", "NUMBER")] = 0,
-    diversity: Annotated[float, _field("diversity", "NUMBER")] = 0,
-    explore: Annotated[float, _field("explore", "NUMBER")] = 0,
-    seed: Annotated[int | None, _field("seed", "N")] = None,
-    k: Length = 10,
+    buy_again: Annotated[bool, Option("--buy-again", help="Also offer past purchases.")] = False,
+    buy_again_only: Annotated[bool, Option("--buy-again-only", help="Offer past purchases alone.")] = False,
     details: Annotated[bool, Option("--details", help="Add each score's uncertainty and source.")] = False,
     index: Index = False,
     out: asking.Out = None,
@@ -59,55 +50,69 @@ def recommend(
     at_most_one(user=user, user_list=user_list, all=everyone)
     at_most_one(liked=liked, history=history)
     at_most_one(feature=feature, profiles=profiles)
+    at_most_one(basket=basket, baskets=baskets)
     at_most_one(item=item, item_list=item_list)
-    at_most_one(exclude=exclude, exclude_list=exclude_list, exclude_pairs=exclude_pairs)
+    at_most_one(exclude=rules.exclude, exclude_list=rules.exclude_list, exclude_pairs=exclude_pairs)
     at_most_one(keep_seen=keep_seen, filter_seen=filter_seen)
-    if liked or feature:
-        if everyone or user_list or len(user := user or [asking.VISITOR]) > 1:
-            raise InputError("--liked and --feature describe one user. For several, use --history and --profiles.")
+    at_most_one(buy_again=buy_again, buy_again_only=buy_again_only)
+    at_most_one(rerank=rerank, buy_again_only=buy_again_only, placement=rules.placement)
+    if liked or feature or basket:
+        user = user or [asking.VISITOR]
+        if everyone or user_list or len(user) > 1:
+            raise InputError(
+                "--liked and --feature describe one user, as --basket does. "
+                "For several, use --history, --profiles and --baskets."
+            )
     elif not (user or user_list or everyone):
-        raise InputError("Say for whom: --user ID, --user-list FILE or --all, or --liked or --feature for a visitor.")
-    features, caps = parse_pairs("--feature", feature or []), parse_pairs("--max-per", max_per or [])
-    query = Query.of(
-        k=k,
-        where=asking.parse_conditions(where),
-        filter_seen=filter_seen or not keep_seen,
-        buy_again=buy_again,
-        max_per={name: int(most) if most.isdecimal() else most for name, most in caps.items()},
-        popularity_penalty=popularity_penalty,
-        diversity=diversity,
-        explore=explore,
-        seed=seed,
-        details=details or bool(user),
-    )
+        raise InputError(
+            "Say for whom: --user ID, --user-list FILE or --all, or --liked, --feature or --basket for a visitor."
+        )
+    features = parse_pairs("--feature", feature or [])
+    options: dict[str, Any] = dict(rules.options)
+    if keep_seen or filter_seen:
+        options["filter_seen"] = filter_seen or False
+    if buy_again:
+        options["buy_again"] = True
+    if details or user:
+        options["details"] = True
 
     if rank := Rank.own():
         if not (out and (everyone or user_list)):
             raise InputError("Under torchrun, give --all or --user-list, and --out with a folder for the parts.")
-        out, threads = rank.part_in(out), threads or rank.threads()
+        out = rank.part_in(out)
+        threads = threads or rank.threads()
         device = rank.take(device)
 
-    model = asking.load(
-        model_file, out, [user_list, history, profiles, item_list, exclude_list, exclude_pairs], threads, device
-    )
+    from nvhcf.runtime.batches import placement_batches
+    from nvhcf.runtime.kinds import PERSONAL, Kind
+
+    kind: Kind = "rerank" if rerank else "buy_again" if buy_again_only else "for_you"
+    placements, name = rules.placements(kind, *PERSONAL, "trending")
+    inputs = [user_list, history, profiles, baskets, item_list, exclude_pairs, *rules.paths()]
+    model = asking.load(model_file, out, inputs, threads, device)
+    placements.check(model)
     if index:
         note(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
-    batches = model.recommend_batches(
+    batches = placement_batches(
+        model,
+        placements,
+        name,
         read_ids(user_list, "user") if user_list else user,
-        items=read_ids(item_list, "item") if item_list else item,
-        exclude=read_ids(exclude_list, "item") if exclude_list else exclude or exclude_pairs,
         share=(rank.number, rank.of) if rank else (0, 1),
+        basket=basket or baskets,
+        items=read_ids(item_list, "item") if item_list else item,
+        exclude=exclude_pairs or rules.excluded(),
         **asking.told(model, user or [], liked, history, features, profiles),
-        **query.model_dump(exclude_unset=True),
+        **options,
     )
     if user:
-        batches = _pointing_out_strangers(batches, details)
-    asking.deliver(batches, out, lambda lists: asking.with_names(lists, model))
+        batches = _pointing_out_strangers(batches, details or placements[name].details)
+    asking.deliver(batches, out, lambda lists: asking.with_names(lists, model, "item_id"))
 
 
 def _pointing_out_strangers(batches: Iterable["pl.DataFrame"], details: bool) -> Iterator["pl.DataFrame"]:
     """A mistyped id gets a list too, and nothing in that list shows that it is not personal."""
     for batch in batches:
-        for user in batch.filter(source="fallback", rank=1)["user_id"]:
+        for user in batch.filter(source="fallback")["user_id"].unique(maintain_order=True):
             note(f"Warning: Nothing is known about user {user!r}, so their list is a general one.")
         yield batch if details else batch.drop("score_std", "source")

@@ -1,55 +1,74 @@
-"""Questions that start from a user or an item: what is like it, who would like it, what has happened."""
+"""Lists that are not made for a user: what is like an item, what goes with it, and what is selling now."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nvhcf.arrays import Floats, Ints
-from nvhcf.data.columns import Side
+from nvhcf.arrays import Ints
 from nvhcf.data.values import as_times
+from nvhcf.errors import InputError
+from nvhcf.ranking.choosing import Lists
+from nvhcf.ranking.terms import Bar
 from nvhcf.runtime.conditions import matching
 from nvhcf.runtime.members import Members
-from nvhcf.runtime.query import Query
+from nvhcf.runtime.query import ListQuery
+from nvhcf.runtime.query_users import QueryUsers
 from nvhcf.runtime.request import Columns
+from nvhcf.runtime.reranking import n_candidates, ranked
+from nvhcf.runtime.rules import ItemRules
+from nvhcf.runtime.sources import Cosines, Counts, Source, UserScores
 from nvhcf.runtime.state import State, events_in
-from nvhcf.sparse.heap import empty_lists, largest
-from nvhcf.workers import serial_blas
+from nvhcf.sparse.heap import empty_lists
+from nvhcf.sparse.rows import Rows
 
-_SCORES_A_TASK = 2**22
-_VECTORS_A_BLOCK = 2048  # which stay in the cache between their two uses
-
-
-def similar(state: State, side: Side, ids: Any, query: Query) -> Columns:
-    members, vectors = state.members(side), state.scorer.embeddings(side).mean
-    rows = members.find(ids, f"{side}s")
-
-    def cosines(own: Ints) -> Floats:
-        tile, directions = np.empty((len(own), len(vectors)), np.float32), vectors[own]
-        directions *= _inverse_lengths(directions)[:, None]
-        for start in range(0, len(vectors), _VECTORS_A_BLOCK):
-            block = slice(start, start + _VECTORS_A_BLOCK)
-            np.multiply(directions @ vectors[block].T, _inverse_lengths(vectors[block]), out=tile[:, block])
-        tile.clip(-1, 1, out=tile)
-        tile[np.arange(len(own)), own] = -np.inf
-        return tile
-
-    return _lists(state, members, rows, "similar_id", members, cosines, query)
+_CANDIDATES_A_BATCH = 2**18
+_NO_ROWS = np.zeros(0, np.int32)
 
 
-def top_users(state: State, items: Any, query: Query) -> Columns:
-    everyone = state.scorer.scores(state.scorer.stored(state.users.everyone()))
+def similar_items(rules: ItemRules, ids: Any) -> Columns:
+    state = rules.state
+    retired = _NO_ROWS if rules.names_items else state.activity.retired()
+    return _for_each_item(rules, ids, lambda rows: Cosines(state, "item", rows, retired))
 
-    def keenness(own: Ints) -> Floats:
-        tile = np.empty((len(own), len(state.users.ids)), np.float32)
-        for scores, item in zip(tile, own.tolist(), strict=True):
-            scores[:] = everyone.of_item(item)
-            if query.filter_seen:
-                scores[state.seen.column(item) > 0] = -np.inf
-        return tile
 
-    return _lists(state, state.items, state.items.find(items, "items"), "user_id", state.users, keenness, query)
+def bought_together(rules: ItemRules, ids: Any) -> Columns:
+    """What the model would add to the basket of a stranger who has only the one item in it."""
+    state = rules.state
+
+    def baskets(rows: Ints) -> Source:
+        strangers = "\0basket " + state.items.ids.take(rows).cast(pl.String)  # no shop's id begins like this
+        users = QueryUsers(state, strangers, basket={"user_id": strangers, "item_id": state.items.ids.take(rows)})
+        return UserScores(state, users, users.group(np.arange(len(rows))))
+
+    return _for_each_item(rules, ids, baskets)
+
+
+def trending(rules: ItemRules, days: float | None) -> Columns:
+    state = rules.state
+    if days is None:
+        likes = rules.likes + 1  # worth one recent like in all, which puts the items without any in order
+        counts = state.activity.trend(rules.n_items) + (likes / likes.sum()).astype(np.float32)
+    elif isinstance(days, bool) or not isinstance(days, Real) or not 0 < days < np.inf:
+        raise InputError(f"days must be a number above 0, not {days!r:.60}.")
+    elif not state.activity.has_times:
+        raise InputError("days needs events with times, and this model has none. Leave it out, or fit with timestamps.")
+    else:
+        counts = state.activity.sales(days, state.schema.rules.decisive, rules.n_items)
+    items, scores = ranked(Counts(state, "item", counts), rules)
+    filled = items >= 0
+    ranks = np.nonzero(filled)[1] + rules.query.offset + 1
+    columns: Columns = {"item_id": state.items.ids.column(items[filled]), "rank": ranks, "score": scores[filled]}
+    return columns | rules.columns(items[filled])
+
+
+def similar_users(state: State, ids: Any, query: ListQuery) -> Columns:
+    rows = state.users.find(ids, "users")
+    allowed = np.flatnonzero(matching(state.users, query.where))
+    lists = Cosines(state, "user", rows, _NO_ROWS).top_k(min(query.k, len(allowed)), allowed, [_against_own(rows)])
+    return lists_frame(state.users, rows, "similar_id", state.users, lists)
 
 
 def stored_events(state: State, users: Any) -> pl.DataFrame:
@@ -58,8 +77,8 @@ def stored_events(state: State, users: Any) -> pl.DataFrame:
     types = pl.Series([None, *state.schema.event_types], dtype=pl.String)
     return pl.DataFrame(
         {
-            "user_id": state.users.ids.take(rows[events.user]),
-            "item_id": state.items.ids.take(events.item),
+            "user_id": state.users.ids.column(rows[events.user]),
+            "item_id": state.items.ids.column(events.item),
             "weight": events.weight,
             "timestamp": as_times(events.time),
             "event": types.gather(events.kind + 1),
@@ -67,30 +86,29 @@ def stored_events(state: State, users: Any) -> pl.DataFrame:
     )
 
 
-def _inverse_lengths(vectors: Floats) -> Floats:
-    inverse: Floats = 1 / np.sqrt(np.einsum("nd,nd->n", vectors, vectors) + np.float32(1e-30))
-    return inverse
-
-
-def _lists(
-    state: State, asked: Members, rows: Ints, name: str, offered: Members, score: Callable[[Ints], Floats], query: Query
-) -> Columns:
-    """`score` gives some of `rows` x all of `offered`. Those of them that are listed go in the column `name`."""
-    matches = matching(offered, query.where)
-    blank = np.where(matches, np.float32(0), np.float32(-np.inf))
-    best, scores = empty_lists(len(rows), min(query.k, int(matches.sum())))
-
-    def rank(part: slice) -> None:
-        tile = score(rows[part])
-        tile += blank
-        best[part], scores[part] = largest(tile, best.shape[1])
-
-    with serial_blas():
-        state.scorer.workers.over(len(rows), _SCORES_A_TASK // (len(blank) + 1) + 1, rank)
-    position, slot = (filled := best >= 0).nonzero()
+def lists_frame(asked: Members, rows: Ints, name: str, offered: Members, lists: Lists, offset: int = 0) -> Columns:
+    """The list for each of `rows`, with what is offered in the column `name`."""
+    filled = lists.items >= 0
+    position, slot = np.nonzero(filled)
     return {
         f"{asked.noun}_id": asked.ids.column(rows[position]),
-        name: offered.ids.column(best[filled]),
-        "rank": slot + 1,
-        "score": scores[filled],
+        name: offered.ids.column(lists.items[filled]),
+        "rank": slot + offset + 1,
+        "score": lists.scores[filled],
     }
+
+
+def _for_each_item(rules: ItemRules, ids: Any, source_for: Callable[[Ints], Source]) -> Columns:
+    items = rules.state.items
+    rows = items.find(ids, "items")
+    lists = Lists(*empty_lists(len(rows), rules.k))
+    size = _CANDIDATES_A_BATCH // (n_candidates(rules) + 1) + 1
+    for start in range(0, len(rows), size):
+        part = slice(start, start + size)
+        lists.items[part], lists.scores[part] = ranked(source_for(rows[part]), rules, denied=[_against_own(rows[part])])
+    columns = lists_frame(items, rows, "similar_id", items, lists, rules.query.offset)
+    return columns | rules.columns(lists.items[lists.items >= 0])
+
+
+def _against_own(rows: Ints) -> Bar:
+    return Bar(np.arange(len(rows)), Rows(np.arange(len(rows) + 1), rows, np.ones(len(rows), np.bool_)))

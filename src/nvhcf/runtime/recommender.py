@@ -15,18 +15,21 @@ from nvhcf.data.columns import Side, listed
 from nvhcf.data.dataset import Dataset, read_dataset
 from nvhcf.data.files.frames import FrameKind, to_frame
 from nvhcf.data.files.tables import Table
-from nvhcf.data.ids import IdMap
 from nvhcf.data.report import DataReport
 from nvhcf.errors import InputError, NotFittedError
 from nvhcf.models.scorer import Embeddings
 from nvhcf.models.training.record import TrainingRecord
+from nvhcf.runtime import lookups
 from nvhcf.runtime.archive import read_archive
+from nvhcf.runtime.audiences import top_users
 from nvhcf.runtime.explaining import explain
+from nvhcf.runtime.given import rerank
 from nvhcf.runtime.indexing import build_index
-from nvhcf.runtime.lookups import similar, stored_events, top_users
-from nvhcf.runtime.query import Conditions, Options, Query
+from nvhcf.runtime.merging import merge_users
+from nvhcf.runtime.query import Always, Conditions, ListOptions, ListQuery, Options, Query
 from nvhcf.runtime.query_users import QueryUsers
 from nvhcf.runtime.request import Columns, Request, predict
+from nvhcf.runtime.rules import ItemRules
 from nvhcf.runtime.state import News, State
 from nvhcf.runtime.storage import packed, save, unpacked
 from nvhcf.settings import Settings
@@ -79,7 +82,7 @@ class NVHCF:
             checkpoint: A file to keep the progress in. A fit with the same data and settings goes on from there.
         """
         if isinstance(interactions, Dataset):  # the model will add to its ids
-            data = replace(interactions, users=IdMap(interactions.users.series), items=IdMap(interactions.items.series))
+            data = replace(interactions, users=interactions.users.copy(), items=interactions.items.copy())
         else:
             data = read_dataset(interactions, user_features, item_features, self.settings)
         from nvhcf.runtime.learning import fitted
@@ -116,8 +119,10 @@ class NVHCF:
         *,
         history: Table = None,
         user_features: Table = None,
+        basket: Table = None,
         items: Any = None,
         exclude: Any = None,
+        always: Always = None,
         **options: Unpack[Options],
     ) -> Any:
         """The best k items for each user, as a frame of user_id, item_id, rank and score. It changes nothing.
@@ -126,15 +131,16 @@ class NVHCF:
             users: One id or several, known or not. None is every known user.
             history: Events to count on top of the stored ones. For one user, a list of item ids will do.
             user_features: Feature rows to use in place of the stored values. For one user, a dict will do.
+            basket: What is in the user's basket now, in the same form as `history`. The list then completes it.
             items: Choose only among these ids.
             exclude: Never these item ids, or never the pairs in this table.
-            options: The other fields of `Query`: where, filter_seen, buy_again, max_per, popularity_penalty,
-                diversity, explore, seed, and details, which adds score_std and the source of each list.
+            always: Standing rules, which hold as well as those of this call.
+            options: The other fields of `Query`, such as where, max_per, boost, pin and offset.
         """
         query = Query.of(k=k, **options)
         with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features)
-            return self._frame(Request(self._state, query_users, query, items, exclude).all_lists())
+            query_users = QueryUsers(self._state, users, history, user_features, basket)
+            return self._frame(Request(self._state, query_users, query, always, items, exclude).all_lists())
 
     def recommend_batches(
         self,
@@ -143,8 +149,10 @@ class NVHCF:
         *,
         history: Table = None,
         user_features: Table = None,
+        basket: Table = None,
         items: Any = None,
         exclude: Any = None,
+        always: Always = None,
         share: tuple[int, int] = (0, 1),
         **options: Unpack[Options],
     ) -> Iterator[pl.DataFrame]:
@@ -156,36 +164,99 @@ class NVHCF:
             raise InputError(f"share takes (n, m) for the nth of m shares, counted from 0, not {share!r}.")
         query = Query.of(k=k, **options)
         with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features)
-            request = Request(self._state, query_users, query, items, exclude)
+            query_users = QueryUsers(self._state, users, history, user_features, basket)
+            request = Request(self._state, query_users, query, always, items, exclude)
 
         def batch(part: slice) -> pl.DataFrame:
             with self._turn():
-                return pl.DataFrame(request.lists(part))
+                return request.batch(part)
 
         return map(batch, request.parts(share))
+
+    def rerank(
+        self,
+        users: Any,
+        items: Any,
+        k: int | None = None,
+        *,
+        history: Table = None,
+        user_features: Table = None,
+        basket: Table = None,
+        exclude: Any = None,
+        always: Always = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """The given items in the best order for each user. The seen ones stay, and unknown ones come last."""
+        with self._turn():
+            query_users = QueryUsers(self._state, users, history, user_features, basket)
+            return self._frame(rerank(self._state, query_users, items, k, always, exclude, dict(options)))
 
     def predict(self, pairs: Table) -> Any:
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
         with self._turn():
             return self._frame(predict(self._state, pairs))
 
-    def similar_items(self, items: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
-        """item_id, similar_id, rank and score: the cosine of the two embeddings. None is every item."""
+    def similar_items(
+        self,
+        items: Any = None,
+        k: int = 10,
+        *,
+        among: Any = None,
+        exclude: Any = None,
+        always: Always = None,
+        **options: Unpack[ListOptions],
+    ) -> Any:
+        """item_id, similar_id, rank and score: the cosine of the two embeddings. None is every item.
+
+        Items that no longer sell are left out, unless `among` names the items to choose from.
+        """
+        query = ListQuery.of(k=k, **options)
         with self._turn():
-            return self._frame(similar(self._state, "item", items, Query.of(k=k, where=where)))
+            return self._frame(lookups.similar_items(ItemRules(self._state, query, always, among, exclude), items))
+
+    def bought_together(
+        self,
+        items: Any = None,
+        k: int = 10,
+        *,
+        among: Any = None,
+        exclude: Any = None,
+        always: Always = None,
+        **options: Unpack[ListOptions],
+    ) -> Any:
+        """item_id, similar_id, rank and score: what most often joins each item in a basket. None is every item."""
+        query = ListQuery.of(k=k, **options)
+        with self._turn():
+            return self._frame(lookups.bought_together(ItemRules(self._state, query, always, among, exclude), items))
+
+    def trending(
+        self,
+        k: int = 10,
+        *,
+        days: float | None = None,
+        items: Any = None,
+        exclude: Any = None,
+        always: Always = None,
+        **options: Unpack[ListOptions],
+    ) -> Any:
+        """item_id, rank and score: what most people liked lately, or with `days` the bestsellers of the last days."""
+        query = ListQuery.of(k=k, **options)
+        with self._turn():
+            return self._frame(lookups.trending(ItemRules(self._state, query, always, items, exclude), days))
 
     def similar_users(self, users: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
         """user_id, similar_id, rank and score. `where` names user columns."""
+        query = ListQuery.of(k=k, where=where)
         with self._turn():
-            return self._frame(similar(self._state, "user", users, Query.of(k=k, where=where)))
+            return self._frame(lookups.similar_users(self._state, users, query))
 
     def recommend_users(self, items: Any, k: int = 10, *, where: Conditions = None, filter_seen: bool = True) -> Any:
-        """item_id, user_id, rank and score: who scores each item highest. `where` names user columns."""
+        """item_id, user_id, rank and score: who is likeliest to want each item soon. `where` names user columns."""
         if not isinstance(filter_seen, bool):
             raise InputError(f"recommend_users takes True or False for filter_seen, not {filter_seen!r}.")
+        query = Query.of(k=k, where=where, filter_seen=filter_seen)
         with self._turn():
-            return self._frame(top_users(self._state, items, Query.of(k=k, where=where, filter_seen=filter_seen)))
+            return self._frame(top_users(self._state, items, query))
 
     def explain(self, user: Any, item: Any, *, history: Table = None, user_features: Table = None) -> Any:
         """kind, name and effect: by how much the score would fall without each like and each feature value.
@@ -208,7 +279,7 @@ class NVHCF:
     def events(self, users: Any = None) -> pl.DataFrame:
         """The stored events: user_id, item_id, weight (1 is an ordinary like), timestamp and event."""
         with self._turn():
-            return stored_events(self._state, users)
+            return lookups.stored_events(self._state, users)
 
     def update(self, interactions: Table = None, user_features: Table = None, item_features: Table = None) -> Self:
         """Add events, add or change feature rows, and infer the users and items concerned again, without training.
@@ -225,6 +296,16 @@ class NVHCF:
             state = self._state
             of_users = state.users.find([] if users is None else users, "users")
             state.remove(of_users, state.items.find([] if items is None else items, "items"))
+        return self
+
+    def merge_users(self, users: Any, into: Any) -> Self:
+        """Give the events of these users to the account `into`, known or new, and forget them.
+
+        The account keeps its own feature values, and takes theirs where it has none. An unknown user is passed over,
+        so a second merge changes nothing.
+        """
+        with self._turn():
+            merge_users(self._state, users, into)
         return self
 
     def build_index(self) -> float:

@@ -1,87 +1,152 @@
-"""The rules of a query that change scores, or make one choice depend on another. They need every item's score."""
+"""The rules that change scores or make one choice depend on another, applied to a longer list of candidates.
+
+No rule scores the whole catalogue. Items whose scores are shifted alike form a band, and each band gives its own best,
+so a boost can lift an item from any depth. A list whose caps use up its candidates gets more, from the items that its
+caps still have room for.
+"""
 
 import hashlib
+import secrets
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.data.ids import id_key
-from nvhcf.ranking.choosing import choose
+from nvhcf.ranking.choosing import Lists, choose, side_by_side
 from nvhcf.ranking.terms import Bar
-from nvhcf.runtime.arguments import warn
-from nvhcf.runtime.conditions import caps_on
-from nvhcf.runtime.query import Query
-from nvhcf.runtime.query_users import Group, QueryUsers
-from nvhcf.runtime.repeats import Purchases
-from nvhcf.runtime.state import State
+from nvhcf.runtime.rules import ItemRules
+from nvhcf.runtime.sources import Source, is_barred
+from nvhcf.sparse.csr import indptr_of
+from nvhcf.sparse.heap import empty_lists
 from nvhcf.sparse.rows import Rows
-from nvhcf.workers import serial_blas
 
-_SCORES_A_TASK = 2**21
 _FULL_AVERSION = 8.0  # the log-odds that diversity=1 takes from a twin of an item in the list
+_CANDIDATES = 200  # for the rules that may prefer any item to a better one
+_CANDIDATES_A_CAPPED_SLOT = 6
+_MOST_BANDS = 8
+_FEW_LIKES = 10  # below which exploration gives an item a band of its own, as its mean says little
 
 
-class Reranking:
-    def __init__(self, state: State, query_users: QueryUsers, query: Query) -> None:
-        self._state, self._query_users, self._query = state, query_users, query
-        self._n_items = len(state.items.ids)  # a stream of batches goes on without later ones
-        self._caps = caps_on(state.items, query.max_per)
-        self._seed = np.random.SeedSequence(query.seed).generate_state(4).tolist()
-        if query.buy_again and not state.repeat_rates.counts[:, 1].any():
-            warn("Nobody in the log has bought an item twice, so buy_again has no repeats to learn from.")
+def n_candidates(rules: ItemRules) -> int:
+    """For each list. It is the same for the first pages of a list, so that they agree with each other."""
+    query = rules.query
+    if query.diversity or query.explore or query.popularity_penalty:
+        return _CANDIDATES * (2 * rules.depth // (_CANDIDATES + 1) + 1)
+    return rules.depth * (_CANDIDATES_A_CAPPED_SLOT if rules.max_per else 1)
 
-    def lists(
-        self, group: Group, k: int, allowed: Ints | None, seen: Sequence[Bar], denied: Sequence[Bar]
-    ) -> tuple[Ints, Floats]:
-        """As `top_k` gives them."""
-        scorer, query, n_items = self._state.scorer, self._query, len(self._state.items.ids)
-        shift = np.full(n_items, -np.inf, np.float32)
-        shift[slice(self._n_items) if allowed is None else allowed] = 0
-        if query.popularity_penalty:
-            shift -= query.popularity_penalty * np.log1p(scorer.interactions.likes.columns.lengths())
-        if query.buy_again:
-            self._state.repeat_rates.grow(n_items)
-        unranked, vectors = scorer.scores(group.profiles), scorer.embeddings("item").mean
 
-        def rank(part: slice) -> tuple[Ints, Floats]:
-            tile = scorer.to_logits(self._drawn(group, part) if query.explore else unranked.of_users(part))
-            again = self._repeats(group, part, tile) if query.buy_again else None
-            for bar in seen:
-                bar.add(part, tile)
-            if again:
-                tile[again[0], again[1]] = again[2]
-            for bar in denied:
-                bar.add(part, tile)
-            tile += shift
-            return choose(tile, k, self._caps, vectors, query.diversity * _FULL_AVERSION)
+def ranked(source: Source, rules: ItemRules, seen: Sequence[Bar] = (), denied: Sequence[Bar] = ()) -> Lists:
+    """The page of each list that the rules ask for. A pin overrides `seen`, and nothing overrides `denied`."""
+    if not rules.k:
+        return Lists(*empty_lists(len(source), 0))
+    bars = [*seen, *denied, *rules.bars(len(source))]
+    if rules.reorders:
+        items, logits = _Reranking(rules).lists(source, bars, _pins(source, rules.pinned, denied))
+        scores = source.to_scores(logits)
+    else:
+        items, scores = source.top_k(rules.depth, rules.allowed, bars)
+    return Lists(items[:, rules.query.offset :], scores[:, rules.query.offset :])
 
-        with serial_blas():
-            parts = scorer.workers.over(len(group.rows), max(_SCORES_A_TASK // n_items, 1), rank)
-        best, logits = map(np.concatenate, zip(*parts, strict=True))
-        return best, scorer.to_scores(logits)
 
-    def _drawn(self, group: Group, part: slice) -> Floats:
-        """A user's draw depends on the seed and the id, and not on who else is in the request."""
-        scorer, rows = self._state.scorer, []
-        for user, id_ in enumerate(self._query_users.ids.gather(group.positions[part]), part.start):
-            own = int.from_bytes(hashlib.blake2b(id_key(id_).encode(), digest_size=16).digest())
-            rows.append(
-                scorer.drawn(group.profiles, user, self._query.explore, np.random.default_rng([*self._seed, own]))
-            )
-        return np.stack(rows)
+class _Reranking:
+    def __init__(self, rules: ItemRules) -> None:
+        self._rules, self._length = rules, n_candidates(rules)
+        self._seed = secrets.randbits(63) if rules.query.seed is None else rules.query.seed
 
-    def _repeats(self, group: Group, part: slice, tile: Floats) -> tuple[Ints, Ints, Array]:
-        """The rows, items and log-odds of past purchases, on the scale on which the unseen items share the rest."""
-        state = self._state
-        events, feedback = self._query_users.events(group.positions[part])
-        bought = state.purchases(events)
-        strength = Rows(feedback.indptr, feedback.item, feedback.strength).matrix(slice(None), tile.shape[1])
-        kept: Flags = strength[bought.user, bought.item] > 0 if len(bought.user) else np.zeros(0, np.bool_)
-        bought = Purchases(*(column[kept] for column in bought))
+    def lists(self, source: Source, bars: Sequence[Bar], pins: Lists) -> Lists:
+        return self._chosen(source, bars, pins, self._candidates(source, self._rules.allowed, bars))
 
-        unseen = tile.copy()
-        Bar(group.rows, group.seen).add(part, unseen)
-        top = np.maximum(unseen.max(axis=1), tile.min(axis=1))  # finite also for someone who has seen everything
-        anything_new = top + np.log(np.maximum(np.exp(unseen - top[:, None]).sum(axis=1), 1))
-        return bought.user, bought.item, anything_new[bought.user] + np.log(state.repeat_rates.odds(bought))
+    def _chosen(self, source: Source, bars: Sequence[Bar], pins: Lists, candidates: Lists) -> Lists:
+        rules = self._rules
+        vectors = rules.state.scorer.embeddings("item").mean
+        aversion = rules.query.diversity * _FULL_AVERSION
+        chosen, ran_out = choose(candidates, rules.depth, rules.caps, pins, rules.pin_slots, vectors, aversion)
+
+        may_have_more = candidates.items[:, -1] >= 0
+        by_full_groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for n in np.flatnonzero(ran_out & may_have_more).tolist():
+            by_full_groups[tuple(rules.caps.filled_by(chosen.items[n]).tolist())].append(n)
+        for full, members in by_full_groups.items():
+            has_room = rules.caps.outside(np.array(full, np.int64))
+            allowed = np.flatnonzero(has_room) if rules.allowed is None else rules.allowed[has_room[rules.allowed]]
+            if not len(allowed):
+                continue
+            short = np.array(members)
+            own, tried = source.only(short), candidates.only(short)
+            own_bars = [Bar(bar.rows[short], bar.barred) for bar in bars]
+            more = self._candidates(own, allowed, [*own_bars, _against(tried)])
+            longer = self._chosen(own, own_bars, pins.only(short), side_by_side(tried, more))
+            chosen.items[short], chosen.scores[short] = longer
+        return chosen
+
+    def _candidates(self, source: Source, allowed: Ints | None, bars: Sequence[Bar]) -> Lists:
+        """With their log-odds under the rules, best first. The last slot is empty if there are no more."""
+        rules, bands = self._rules, self._bands(allowed)
+        found = side_by_side(*(source.top_k(self._length, band, bars) for band in bands))
+        lists, slots = filled = np.nonzero(found.items >= 0)
+        items, scores = found.items[filled], found.scores[filled]
+        if rules.query.explore:
+            noise = _standard_normal(self._keys(source)[lists], items)
+            scores = scores + rules.query.explore * source.score_std(lists, items) * noise
+
+        spare = max(self._length - found.items.shape[1], 0)
+        candidates = side_by_side(found, Lists(*empty_lists(len(source), spare)))
+        candidates.scores[lists, slots] = source.to_logits(scores) + (0 if rules.shift is None else rules.shift[items])
+        return candidates.best(self._length)
+
+    def _bands(self, allowed: Ints | None) -> Sequence[Ints | None]:
+        rules = self._rules
+        if rules.shift is None and not rules.query.explore:
+            return [allowed]
+        items = np.arange(rules.n_items) if allowed is None else allowed
+        if len(items) <= self._length:
+            return [items]
+        band = np.zeros(len(items), np.int64) if rules.shift is None else _band_of(rules.shift[items])
+        if rules.query.explore:
+            band = 2 * band + (rules.likes[items] < _FEW_LIKES)
+        return [items[band == n] for n in np.flatnonzero(np.bincount(band))]
+
+    def _keys(self, source: Source) -> Array:
+        """A list's draws depend on the seed and its id, and not on who else is in the request."""
+        texts = (f"{self._seed} {id_key(id_)}".encode() for id_ in source.ids())
+        return np.frombuffer(b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts), "<u8")
+
+
+def _band_of(shifts: Floats) -> Ints:
+    """A band for each shift where there are few, and otherwise bands of equal width, which is at least 1."""
+    values = np.unique(shifts)
+    if len(values) <= _MOST_BANDS:
+        return np.searchsorted(values, shifts)
+    width = max(float(values[-1] - values[0]) / _MOST_BANDS, 1)
+    bands: Ints = ((values[-1] - shifts) / width).astype(np.int64).clip(max=_MOST_BANDS - 1)
+    return bands
+
+
+def _pins(source: Source, pinned: Ints, denied: Sequence[Bar]) -> Lists:
+    """Each list's pins with their log-odds."""
+    pins = Lists(*empty_lists(len(source), len(pinned)))
+    if len(pinned):
+        lists, slots = np.divmod(np.arange(pins.items.size), len(pinned))
+        kept = ~is_barred(denied, lists, pinned[slots])
+        lists, slots = lists[kept], slots[kept]
+        pins.items[lists, slots] = pinned[slots]
+        pins.scores[lists, slots] = source.to_logits(source.pair_scores(lists, pinned[slots]))
+    return pins
+
+
+def _against(lists: Lists) -> Bar:
+    filled = lists.items >= 0
+    return Bar(np.arange(len(filled)), Rows(indptr_of(filled.sum(axis=1)), lists.items[filled], filled[filled]))
+
+
+def _standard_normal(keys: Array, items: Ints) -> Floats:
+    """A draw that is a function of the key and the item, by the SplitMix64 generator."""
+    bits = keys + items.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    uniform = ((bits >> np.uint64(32)) + 0.5) / 2**32
+    draws: Floats = ndtri(uniform).astype(np.float32)
+    return draws
