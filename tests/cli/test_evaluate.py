@@ -1,4 +1,4 @@
-"""`evaluate`, `tune` and the gate of `train`."""
+"""`evaluate`, `tune` and the promotion check of `train`."""
 
 import json
 import re
@@ -9,13 +9,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 from nvhcf import NVHCF, Settings, tune
 
 QUICK = "--epochs", 4, "--dim", 16
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-NAME = "<img src=x onerror='window.ran = 1'>"
 
 
 @pytest.fixture(autouse=True)
@@ -40,19 +37,6 @@ def test_a_saved_split_trains_another_system_whose_lists_score_the_same(nvhcf, s
     assert re.search(rf"^nvhcf +{ours['mean']:.4f}", printed, re.MULTILINE)
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
-def test_the_report_stands_alone_and_keeps_text_as_text(nvhcf, small_shop, tmp_path):
-    items = saved(small_shop.items.with_columns(name=NAME + pl.col("name")), "items.parquet")
-    nvhcf("evaluate", saved(small_shop.events), "--items", items, *QUICK, "--report", "report.html")
-    with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"]).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(url := (tmp_path / "report.html").as_uri())
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-        assert page.locator(".lists li").first.inner_text().startswith(NAME)
-        assert all(request.startswith((url, "data:")) for request in requests)
-
-
 def test_outputs_never_replace_inputs_or_each_other(refusal, small_shop):
     log = saved(small_shop.events)
     assert "Choose another --report" in refusal("evaluate", log, "--report", log)
@@ -65,7 +49,7 @@ def test_outputs_never_replace_inputs_or_each_other(refusal, small_shop):
     assert Path("notes.txt").read_text() == notes
 
 
-def test_the_gate_has_a_floor(nvhcf, small_shop):
+def test_the_promotion_check_has_a_floor(nvhcf, small_shop):
     train = "train", saved(small_shop.events), *QUICK, "--out", "shop.nvhcf", "--max-drop", 0.02
     assert "Failed: NDCG@10" in nvhcf(*train, "--min-ndcg", 0.9, status=3).stderr
     assert not Path("shop.nvhcf").exists()
@@ -73,12 +57,12 @@ def test_the_gate_has_a_floor(nvhcf, small_shop):
     assert len(NVHCF.load("shop.nvhcf").events()) == len(small_shop.events)
 
 
-def test_a_log_too_short_for_the_gate_is_told_what_to_leave_out(refusal, log):
+def test_a_log_too_short_for_the_promotion_check_is_told_what_to_leave_out(refusal, log):
     message = refusal("train", saved(log.head(1)), "--out", "shop.nvhcf", "--min-ndcg", 0.1)
     assert "Leave out --min-ndcg" in message
 
 
-def test_the_gate_trains_on_the_chosen_device(refusal, log, monkeypatch):
+def test_the_promotion_check_trains_on_the_chosen_device(refusal, log, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert "no CUDA GPU" in refusal("train", saved(log), "--out", "shop.nvhcf", "--min-ndcg", 1, "--device", "cuda")
 

@@ -28,8 +28,10 @@ def test_metrics_agree_with_trec_eval(k):
     )
     measures = {"ndcg": f"ndcg_cut_{k}", "hr": f"success_{k}", "recall": f"recall_{k}", "precision": f"P_{k}"}
     measures |= {"map": f"map_cut_{k}", "mrr": "recip_rank"}
-    judge = pytrec_eval.RelevanceEvaluator({user: dict.fromkeys(truth[user], 1) for user in truth}, measures.values())
-    expected = judge.evaluate({user: {item: -n for n, item in enumerate(lists[user][:k])} for user in lists})
+    trec_eval = pytrec_eval.RelevanceEvaluator(
+        {user: dict.fromkeys(truth[user], 1) for user in truth}, measures.values()
+    )
+    expected = trec_eval.evaluate({user: {item: -n for n, item in enumerate(lists[user][:k])} for user in lists})
 
     ranked = [(user, item, rank) for user in lists for rank, item in enumerate(lists[user], 1)]
     ours = score_lists(
@@ -74,9 +76,9 @@ def test_bad_lists_are_refused(text, complaint, tmp_path):
 
 def test_ties_in_lists_earn_no_more_than_chance():
     lists = pl.DataFrame({"user_id": np.arange(2000).repeat(20), "item_id": np.tile(np.arange(20), 2000), "score": 1})
-    marks = score_lists(lists, lists.filter(item_id=0), 5)
-    assert marks["hr"].mean() == pytest.approx(0.25, abs=0.03)
-    assert marks.equals(score_lists(lists.reverse(), lists.filter(item_id=0), 5))
+    scores = score_lists(lists, lists.filter(item_id=0), 5)
+    assert scores["hr"].mean() == pytest.approx(0.25, abs=0.03)
+    assert scores.equals(score_lists(lists.reverse(), lists.filter(item_id=0), 5))
 
 
 @pytest.mark.parametrize(("score", "hit_rate"), [(pl.lit(1.0), 0.1), (pl.lit(None), 0.1), (-pl.col("item_id"), 1)])

@@ -1,7 +1,7 @@
 """`nvhcf evaluate`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
@@ -10,20 +10,31 @@ from nvhcf.cli.files import check_outputs, prepare_table_folder, write_tables, w
 from nvhcf.cli.options import DataOptions, Dim, Epochs, Length, Paper, Seed, Threads, with_data_options
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from nvhcf.evaluation import Evaluation, Split
 
 SplitName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="What to hold out: time, random, latest, new-users, new-items, cold-users or cold-items.",
-        show_default="time if the log has times, else random",
+        help="How to test: replay, time, random, latest, new-users, new-items, cold-users or cold-items.",
+        show_default="replay if the log has times, else random",
     ),
 ]
-TestShare = Annotated[float | None, Option(metavar="SHARE", help="How much to hold out.", show_default="0.2")]
+TestShare = Annotated[
+    float | None, Option(metavar="SHARE", help="How much to hold out.", show_default="0.2; 0.1 to replay a long log")
+]
 Since = Annotated[str | None, Option(metavar="TIME", help="Hold out the events from this time on, in UTC.")]
 Negatives = Annotated[int | None, Option(metavar="N", help="Rank among N sampled items, such as 99, in place of all.")]
-Repeats = Annotated[bool, Option("--repeats", help="Count an item that the user had before as a hit.")]
+Repeats = Annotated[
+    bool | None,
+    Option(
+        "--repeats/--no-repeats",
+        help="Whether an item that the user had before counts as a hit.",
+        show_default="in a replay, if the log has repeats",
+    ),
+]
 
 
 @with_data_options
@@ -36,7 +47,7 @@ def evaluate(
     since: Since = None,
     k: Length = 10,
     negatives: Negatives = None,
-    repeats: Repeats = False,
+    repeats: Repeats = None,
     lists: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Also score these lists: user_id, item_id, rank. Repeatable.")
     ] = None,
@@ -50,35 +61,26 @@ def evaluate(
     epochs: Epochs = None,
     threads: Threads = None,
 ) -> None:
-    """Compare the model with simple rivals on held-out events."""
+    """Compare the model with simple rivals, by replaying the end of the log or on held-out events."""
     check_outputs({"--report": report, "--json": json}, [*data.paths(), *(lists or [])])
     if save_split:
         prepare_table_folder(save_split, "test")
     settings = data.settings(paper, seed=seed, dim=dim, epochs=epochs)
 
-    from nvhcf import evaluation
+    from nvhcf.evaluation.comparison import compare
+    from nvhcf.evaluation.plan import Plan
 
-    result = evaluation.evaluate(
-        *data.tables(),
-        settings=settings,
-        others=_by_name(lists or []),
-        model=not lists_only,
-        threads=threads,
-        progress=note,
-        split=split,
-        test_share=test_share,
-        since=since,
-        k=k,
-        negatives=negatives,
-        repeats=repeats,
-    )
+    plan = Plan(split=cast(Any, split), test_share=test_share, since=since, k=k, negatives=negatives, repeats=repeats)
+    # Another system's lists will be tested on a saved split, and they cannot follow a replay.
+    can_replay = not (lists or save_split)
+    result = compare(data.tables(), settings, plan, _by_name(lists or []), not lists_only, can_replay, threads, note)
     if save_split:
         _save(result.exam.split, save_split)
     for path, content in ((json, result.to_json), (report, result.to_html)):
         if path:
             write_text(path, content())
             note(f"Wrote {path}.")
-    show("\n".join([*result.method(), "", *_table(result), "", *result.verdict()]))
+    show("\n".join([*result.method(), "", *_table(result), "", *_scenario_table(result), "", *result.verdict()]))
 
 
 def _by_name(paths: list[Path]) -> dict[str, Path]:
@@ -88,14 +90,23 @@ def _by_name(paths: list[Path]) -> dict[str, Path]:
 
 
 def _table(result: "Evaluation") -> list[str]:
-    """Plain lines, which a narrow terminal or a log file will not fold."""
     from nvhcf.metrics.ranking import TITLES
 
-    table = result.table
-    width, metrics = max(map(len, table["recommender"])), table.columns[1:]
-    lines = [f"at {result.exam.plan.k}".ljust(width) + "".join(f"  {TITLES.get(name, name):>6}" for name in metrics)]
+    return _aligned(f"at {result.exam.plan.k}", result.table.rename(TITLES))
+
+
+def _scenario_table(result: "Evaluation") -> list[str]:
+    table = result.scenarios.filter(metric="ndcg").pivot("scenario", index="recommender", values="mean")
+    return _aligned("NDCG by scenario", table)
+
+
+def _aligned(corner: str, table: "pl.DataFrame") -> list[str]:
+    """Plain lines, which a narrow terminal or a log file will not fold."""
+    width = max(len(name) for name in [corner, *table["recommender"]])
+    headings = [f"  {heading:>6}" for heading in table.columns[1:]]
+    lines = [corner.ljust(width) + "".join(headings)]
     for name, *means in table.iter_rows():
-        cells = (f"{mean or 0:{max(len(metric), 6) + 2}.4f}" for metric, mean in zip(metrics, means, strict=True))
+        cells = (f"{mean or 0:{len(heading)}.4f}" for heading, mean in zip(headings, means, strict=True))
         lines.append(name.ljust(width) + "".join(cells))
     return lines
 

@@ -25,7 +25,7 @@ def tune(
     since: Since = None,
     k: Length = 10,
     negatives: Negatives = None,
-    repeats: Repeats = False,
+    repeats: Repeats = None,
     paper: Paper = False,
     seed: Seed = None,
     dim: Dim = None,

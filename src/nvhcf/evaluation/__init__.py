@@ -3,7 +3,7 @@
 from nvhcf.data.files.tables import Tables
 from nvhcf.evaluation.comparison import evaluate
 from nvhcf.evaluation.lists import score_lists
-from nvhcf.evaluation.protocol import Recommender
+from nvhcf.evaluation.recommender import Recommender
 from nvhcf.evaluation.results import Evaluation
 from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives
 from nvhcf.evaluation.splits import Split, at_random, by_time, cold_samples, leave_latest_out, newcomers

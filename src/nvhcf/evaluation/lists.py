@@ -26,10 +26,8 @@ def read_lists(table: Table, settings: DataSettings | None = None, seed: int = 0
     source = read_source(table, hints, "lists")
     frame = source.frame
     with blaming(source.name):
-        user, item = (
-            find(frame.columns, "user", settings.user_column),
-            find(frame.columns, "item", settings.item_column),
-        )
+        user = find(frame.columns, "user", settings.user_column)
+        item = find(frame.columns, "item", settings.item_column)
         orders = {name: frame[own] for name in _ORDERS if (own := named(frame.columns, name))}
         if not (user and item and orders):
             raise InputError(
@@ -50,8 +48,8 @@ def read_lists(table: Table, settings: DataSettings | None = None, seed: int = 0
     gaps = (pl.col("order").clip(0, 2**31).cast(pl.Int64) - place).clip(0).cum_max() if _ORDERS[name] > 0 else 0
     return (
         lists.sort(PAIR)
-        .with_columns(lot=np.random.default_rng(seed).random(len(lists)))
-        .sort("user_id", "order", "lot")
+        .with_columns(tie_break=np.random.default_rng(seed).random(len(lists)))
+        .sort("user_id", "order", "tie_break")
         .with_columns(rank=(place + gaps).over("user_id"))
         .select(*PAIR, "rank", pl.col("^score$"))
     )
@@ -59,18 +57,18 @@ def read_lists(table: Table, settings: DataSettings | None = None, seed: int = 0
 
 def score_lists(lists: Table, truth: pl.DataFrame, k: int = 10) -> pl.DataFrame:
     """The metrics of each user in `truth`, a frame of pairs, in the order of their ids. No list scores 0."""
-    return score_ranked(read_lists(lists), truth, k)
-
-
-def score_ranked(lists: pl.DataFrame, truth: pl.DataFrame, k: int) -> pl.DataFrame:
-    """`score_lists` for what `read_lists` returned."""
     truth = truth.select(PAIR).unique()
-    users = truth.group_by("user_id").len().sort("user_id")
-    top = spelt_as(lists.filter(pl.col("rank") <= k), users["user_id"], truth["item_id"].unique())
-    right = top.join(truth, on=PAIR, how="semi")
-    found = np.zeros((len(users), k), np.bool_)
-    found[IdMap(users["user_id"]).lookup(right["user_id"]), right["rank"].to_numpy() - 1] = True
-    return users.select("user_id").with_columns(**accuracy(found, users["len"].to_numpy()))
+    ranked = spelt_as(read_lists(lists), truth["user_id"].unique(), truth["item_id"].unique())
+    return score_ranked(ranked, truth, k, ["user_id"])
+
+
+def score_ranked(lists: pl.DataFrame, truth: pl.DataFrame, k: int, keys: list[str]) -> pl.DataFrame:
+    """The metrics of each list that has distinct items in `truth`, in the order of the `keys` that name it."""
+    asked = truth.group_by(keys).len("relevant").sort(keys).with_row_index("list")
+    right = lists.filter(pl.col("rank") <= k).join(truth, on=[*keys, "item_id"], how="semi").join(asked, on=keys)
+    found = np.zeros((len(asked), k), np.bool_)
+    found[right["list"].to_numpy(), right["rank"].to_numpy() - 1] = True
+    return asked.select(keys).with_columns(**accuracy(found, asked["relevant"].to_numpy()))
 
 
 def spelt_as(pairs: pl.DataFrame, users: pl.Series, items: pl.Series) -> pl.DataFrame:
@@ -79,6 +77,8 @@ def spelt_as(pairs: pl.DataFrame, users: pl.Series, items: pl.Series) -> pl.Data
 
 
 def _respelt(ids: pl.Series, known: pl.Series) -> pl.Series:
+    if ids.dtype == known.dtype and ids.is_in(known.implode()).all():
+        return ids
     return known.gather(pl.Series(IdMap(known).lookup(ids)).replace(-1, None)).alias(ids.name)
 
 

@@ -1,96 +1,101 @@
 """An evaluation as one HTML page, which loads nothing and runs nothing."""
 
-from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 from jinja2 import Environment, StrictUndefined
 
-from nvhcf.data.columns import title_column
-from nvhcf.evaluation.plots import Line, bar_plots, line_plots
-from nvhcf.evaluation.splits import PAIR
+from nvhcf.evaluation import verdict
+from nvhcf.evaluation.examples import Example, choose_examples
+from nvhcf.evaluation.figures import Figures
+from nvhcf.evaluation.method import describe_method
+from nvhcf.evaluation.recommender import Recommender
 from nvhcf.metrics.intervals import Interval
 from nvhcf.metrics.ranking import TITLES
 from nvhcf.runtime.recommender import NVHCF
 
-if TYPE_CHECKING:
-    from nvhcf.evaluation.results import Evaluation
 
-_SHOWN = 10
-_EXAMPLES = {"A good list": 0.9, "A typical list": 0.5, "A poor list": 0.1}  # quantiles of NDCG
+@dataclass(frozen=True)
+class _Scenario:
+    name: str
+    title: str
+    finding: verdict.Finding
+    ndcg: dict[str, Interval]  # by recommender
+    hit_rate: dict[str, Interval]
+    examples: list[Example]
 
 
-def render(result: "Evaluation") -> str:
+class _Curve(NamedTuple):
+    title: str
+    points: str  # for a polyline in a square of 100
+    low: float
+    high: float
+    epochs: float
+
+
+def render(figures: Figures, models: Mapping[str, Recommender], rival_settings: pl.DataFrame, started: datetime) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["image"] = lambda svg: f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-    ndcg, scores = f"NDCG@{result.exam.plan.k}", _intervals(result.scores, "recommender", "metric")
-    overview = {title: {"": {name: own[metric] for name, own in scores.items()}} for metric, title in TITLES.items()}
-    bands = result.breakdown.filter(metric="ndcg")
-    sides = {
-        f"By the {side}'s likes in training": _intervals(bands.filter(side=side), "likes", "recommender")
-        for side in ("user", "item")
-    }
-    curves = _curves(result)
+    environment.filters["number"] = "{:,}".format
+    environment.filters["share"] = _share
+    folder = files(__package__)
+    template = environment.from_string(folder.joinpath("report.html").read_text(encoding="utf-8"))
+    bands = figures.breakdown.filter(metric="ndcg").group_by("side", "likes", "users", maintain_order=True)
+    metrics = figures.scores.group_by("metric", maintain_order=True)
     return template.render(
-        result=result,
-        ndcg=ndcg,
+        style=folder.joinpath("report.css").read_text(encoding="utf-8"),
+        figures=figures,
+        plan=figures.exam.plan,
+        data=figures.exam.data.report,
+        period=_period(figures),
+        started=started,
+        headline=verdict.headline(figures),
+        overall=verdict.overall_finding(figures),
+        next_steps=verdict.next_steps(figures),
+        method=describe_method(figures),
+        scenarios=[_scenario(figures, *entry) for entry in verdict.scenario_findings(figures).items()],
+        scores={metric: _by_recommender(rows) for (metric,), rows in metrics},
         titles=TITLES,
-        scores=scores,
-        best=result.table.drop("recommender").max().row(0, named=True),
-        overview=bar_plots(overview, "", columns=len(overview)),
-        bands=bands.pivot("recommender", index=["side", "likes", "users", "pairs"], values="mean").rows(),
-        breakdown=bar_plots(sides, ndcg),
-        curves=curves and line_plots(curves, "epoch", "loss"),
-        examples=[] if result.exam.plan.negatives else _examples(result),
+        bands=[(*about, _by_recommender(rows)) for about, rows in bands],
+        rival_settings=rival_settings.to_dicts(),
+        curves=_curves(models.get(figures.subject)),
     )
 
 
-def _intervals(figures: pl.DataFrame, outer: str, inner: str) -> dict[str, dict[str, Interval]]:
-    nested: dict[str, dict[str, Interval]] = {}
-    for group, name, *interval in figures.select(outer, inner, *Interval._fields).iter_rows():
-        nested.setdefault(group, {})[name] = Interval(*interval)
-    return nested
+def _scenario(figures: Figures, name: str, finding: verdict.Finding) -> _Scenario:
+    rows = figures.scenarios.filter(scenario=name)
+    ndcg, hit_rate = (_by_recommender(rows.filter(metric=metric)) for metric in ("ndcg", "hr"))
+    examples = [] if figures.exam.plan.negatives else choose_examples(figures, name, finding.rival)
+    return _Scenario(name, verdict.SCENARIO_TITLES[name], finding, ndcg, hit_rate, examples)
 
 
-def _curves(result: "Evaluation") -> dict[str, dict[str, Line]]:
-    panels: dict[str, dict[str, Line]] = {}
-    for name, model in result.models.items():
-        for title, column in (("Training", "loss"), ("The model's own hold-out", "validation")):
-            if isinstance(model, NVHCF) and len(curve := model.training.curves.drop_nulls(column)):
-                panels.setdefault(title, {})[name] = curve["epoch"].to_list(), curve[column].to_list()
-    return panels
+def _by_recommender(rows: pl.DataFrame) -> dict[str, Interval]:
+    return {name: Interval(*interval) for name, *interval in rows.select("recommender", *Interval._fields).iter_rows()}
 
 
-def _examples(result: "Evaluation") -> list[dict[str, Any]]:
-    """Users chosen by their place among all, so that the examples are no kinder than the figures."""
-    exam, marks = result.exam, result.per_user[result.subject].sort("ndcg", "user_id")
-    known = marks.join(exam.likes, on="user_id", how="semi", maintain_order="left")
-    new = marks.join(exam.likes, on="user_id", how="anti", maintain_order="left")
-    chosen = {title: known.row(int(at * len(known)), named=True) for title, at in _EXAMPLES.items() if len(known)}
-    chosen |= {"A typical new user": new.row(len(new) // 2, named=True)} if len(new) else {}
-    past = exam.split.train.events.join(exam.likes, on=PAIR, how="semi")
-    examples = []
-    for title, user in chosen.items():
-        own = pl.col("user_id") == pl.lit(user["user_id"], marks["user_id"].dtype)
-        liked = past.filter(own).sort(pl.col("^timestamp$"), "item_id", descending=True, nulls_last=True)["item_id"]
-        liked, later = liked.unique(maintain_order=True), exam.truth.filter(own)["item_id"]
-        offered = result.answers[result.subject].filter(own)["item_id"]
-        hits = offered.filter(offered.is_in(later.implode()))
-        later = pl.concat([hits, later]).unique(maintain_order=True)
-        columns = {"Liked in training": liked, f"Offered by {result.subject}": offered, "Liked in the test": later}
-        lists = {heading: (len(ids), _labelled(ids, hits, exam.split.train.items)) for heading, ids in columns.items()}
-        examples.append({"title": title, "user": user["user_id"], "ndcg": user["ndcg"], "lists": lists})
-    return examples
+def _period(figures: Figures) -> tuple[Any, Any] | None:
+    events = figures.exam.data.tables.events
+    return (events["timestamp"].min(), events["timestamp"].max()) if "timestamp" in events.columns else None
 
 
-def _labelled(ids: pl.Series, hits: pl.Series, items: pl.DataFrame | None) -> list[tuple[Any, ...]]:
-    """The first few items' names, and whether each is a hit."""
-    shown, label = ids.head(_SHOWN).to_frame(), pl.col("item_id").cast(pl.String)
-    texts = [] if items is None else items.select(pl.col(pl.String)).columns
-    if items is not None and (name := title_column(texts)):
-        shown = shown.join(items.select("item_id", name), on="item_id", how="left", maintain_order="left")
-        label = pl.coalesce(name, label)
-    is_hit = pl.col("item_id").is_in(hits.implode())
-    return shown.select(label=label.fill_null("(not in the data)"), hit=is_hit).rows()
+def _share(value: float) -> str:
+    """As a percentage with three digits that count, so that small shares stay apart."""
+    return f"{np.format_float_positional(100 * value, precision=3, fractional=False, trim='-')}%"
+
+
+def _curves(model: Recommender | None) -> list[_Curve]:
+    if not isinstance(model, NVHCF):
+        return []
+    curves = []
+    for title, column in (("Training loss", "loss"), ("Validation loss", "validation")):
+        epoch, loss = model.training.curves.select("epoch", column).drop_nulls().to_numpy().T
+        if len(loss) > 1:
+            x = 100 * (epoch - epoch[0]) / (np.ptp(epoch) or 1)
+            y = 100 * (loss.max() - loss) / (np.ptp(loss) or 1)
+            points = " ".join(f"{across:.1f},{down:.1f}" for across, down in zip(x, y, strict=True))
+            curves.append(_Curve(title, points, loss.min(), loss.max(), epoch[-1]))
+    return curves

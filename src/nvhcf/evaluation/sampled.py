@@ -9,7 +9,7 @@ from nvhcf.arrays import Ints, distinct
 from nvhcf.data.files.frames import to_polars
 from nvhcf.data.ids import IdMap
 from nvhcf.errors import DataWarning, InputError
-from nvhcf.evaluation.protocol import Recommender
+from nvhcf.evaluation.recommender import Recommender
 from nvhcf.metrics.ranking import accuracy
 
 _ROWS_A_BATCH = 20_000

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from nvhcf.data.files.layout import count
 from nvhcf.data.files.tables import Table
 from nvhcf.errors import InputError, NVHCFError
-from nvhcf.evaluation.exam import Exam
+from nvhcf.evaluation.comparison import make_experiment
+from nvhcf.evaluation.experiment import Experiment
 from nvhcf.evaluation.plan import Plan
 from nvhcf.evaluation.tidy import Tidy
 from nvhcf.runtime.recommender import NVHCF
@@ -64,7 +65,9 @@ def tune(
         study: A file that keeps the trials, so that a later call on the same data and settings goes on from them.
         plan: As for `evaluate`.
     """
-    deadline, settings, chosen = time.perf_counter() + seconds, settings or Settings(), Plan.of(plan)
+    deadline = time.perf_counter() + seconds
+    settings = settings or Settings()
+    chosen = Plan.of(plan)
     progress = progress or (lambda line: None)
     if not seconds > 0:
         raise InputError(f"The time budget must be above 0, not {seconds!r}.")
@@ -73,12 +76,12 @@ def tune(
     with _optuna():
         data = Tidy.read(interactions, user_features, item_features, settings)
         progress(data.report.summary())
-        chosen = chosen.settled(data.tables.events)
+        chosen = chosen.resolve(data.tables.events)
         data = data.part(chosen.apply(data.tables, settings.seed, settings.day_first).train)
-        exam = Exam(data, replace(chosen, since=None))
-        space = _space(settings, exam)
-        search = _study(study, _fingerprint(data, exam.plan, space), settings.seed)
-        tried = _run(search, exam, space, deadline, trials or math.inf, threads, progress)
+        experiment = make_experiment(data, replace(chosen, since=None))
+        space = _space(settings, experiment)
+        search = _study(study, _fingerprint(data, experiment.plan, space), settings.seed)
+        tried = _run(search, experiment, space, deadline, trials or math.inf, threads, progress)
     best = max(tried, key=tried.__getitem__)
     values = settings.model_dump(exclude_unset=True) | dict(zip(space, best, strict=True))
     return Tuning(Settings(**values), tried[best], next(iter(tried.values())), len(tried))
@@ -86,7 +89,7 @@ def tune(
 
 def _run(
     study: "Study",
-    exam: Exam,
+    experiment: Experiment,
     space: dict[str, list[Any]],
     deadline: float,
     most: float,
@@ -100,25 +103,30 @@ def _run(
         progress(f"Going on from {count(len(tried), 'earlier trial')}.")
     else:
         study.enqueue_trial({name: choices[0] for name, choices in space.items()})
-    longest, stale = max((trial.user_attrs.get("seconds", 0) for trial in done), default=0), 0
+    longest = max((trial.user_attrs.get("seconds", 0) for trial in done), default=0)
+    stale = 0
     while not tried or (time.perf_counter() + longest < deadline and len(tried) < most and stale < _PATIENCE):
-        trial, started = study.ask(), time.perf_counter()
+        started = time.perf_counter()
+        trial = study.ask()
         values = {name: trial.suggest_categorical(name, choices) for name, choices in space.items()}
         key = tuple(values.values())
         stale = stale + 1 if key in tried else 0
         if not stale:
-            tried[key] = float(exam.ndcg(NVHCF(exam.settings, threads=threads, **values)).to_numpy().mean())
+            answers = experiment.run(NVHCF(experiment.settings, threads=threads, **values))
+            tried[key] = float(experiment.ndcg(answers).to_numpy().mean())
             longest = max(longest, time.perf_counter() - started)
             trial.set_user_attr("seconds", longest)
             shown = ", ".join(f"{name}={value}" for name, value in values.items())
-            progress(f"Trial {len(tried)}: NDCG@{exam.plan.k} {tried[key]:.4f} with {shown}")
+            progress(f"Trial {len(tried)}: NDCG@{experiment.plan.k} {tried[key]:.4f} with {shown}")
         study.tell(trial, tried[key])
     return tried
 
 
-def _space(settings: Settings, exam: Exam) -> dict[str, list[Any]]:
+def _space(settings: Settings, experiment: Experiment) -> dict[str, list[Any]]:
     """The choices for each setting that is free and can matter. The untuned value is always the first."""
-    space, schema, events = dict(_CHOICES[settings.architecture]), exam.dataset.schema, exam.split.train.events
+    space = dict(_CHOICES[settings.architecture])
+    schema = experiment.training.dataset.schema
+    events = experiment.split.train.events
     for name, encoder in (("user_prior", schema.user_encoder), ("item_prior", schema.item_encoder)):
         if encoder.width:
             space[name] = [True, False]
@@ -158,7 +166,7 @@ def _optuna() -> Iterator[None]:
         import optuna
         import tomli_w  # noqa: F401
     except ModuleNotFoundError as error:
-        raise NVHCFError(f"Tuning needs {error.name}. Run: pip install 'nvhcf[tune]'") from error
+        raise NVHCFError(f"Tuning needs {error.name}. Run pip install '.[tune]' in a clone of nvhcf") from error
     before = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(logging.ERROR)
     try:

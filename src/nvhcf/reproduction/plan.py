@@ -7,7 +7,7 @@ from typing import Any
 from nvhcf.baselines import BASELINES
 from nvhcf.data.columns import listed
 from nvhcf.errors import InputError
-from nvhcf.evaluation.protocol import Recommender
+from nvhcf.evaluation.recommender import Recommender
 from nvhcf.runtime.recommender import NVHCF
 
 Values = Mapping[str, Any]

@@ -9,7 +9,7 @@ import polars as pl
 from nvhcf.data.columns import Side
 from nvhcf.data.files.tables import Tables
 from nvhcf.evaluation.lists import score_lists
-from nvhcf.evaluation.protocol import Recommender
+from nvhcf.evaluation.recommender import Recommender
 from nvhcf.evaluation.sampled import sampled_ranks, score_ranks, with_negatives
 from nvhcf.evaluation.splits import PAIR, cold_samples, leave_latest_out, newcomers
 from nvhcf.reproduction.corpus import Corpus

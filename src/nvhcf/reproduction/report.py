@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nvhcf.evaluation.plots import Line, line_plots
 from nvhcf.reproduction.claims import Comparison, Tally, claims, intervals
 from nvhcf.reproduction.corpus import TITLES
 from nvhcf.reproduction.plan import (
@@ -20,6 +19,7 @@ from nvhcf.reproduction.plan import (
     plan,
     search_cells,
 )
+from nvhcf.reproduction.plots import Line, line_plots
 from nvhcf.reproduction.store import Store
 
 REPORT = "report.md"

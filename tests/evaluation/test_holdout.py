@@ -1,3 +1,5 @@
+"""`evaluate` on a fixed hold-out."""
+
 import json
 from math import log2
 
@@ -8,7 +10,7 @@ from polars.testing import assert_frame_equal
 from scipy.sparse import csr_array
 
 from nvhcf import NVHCF, DataWarning, InputError, Settings, evaluate
-from nvhcf.evaluation.exam import Exam
+from nvhcf.evaluation.holdout import HoldOut
 from nvhcf.evaluation.plan import Plan
 from nvhcf.evaluation.tidy import Tidy
 
@@ -16,13 +18,14 @@ PAIR = ["user_id", "item_id"]
 QUICK = Settings(epochs=2, dim=8)
 
 
-def exam_of(events, users=None, items=None, settings=QUICK, **plan):
-    return Exam(Tidy.read(events, users, items, settings), Plan(**plan))
+def holdout_of(events, users=None, items=None, settings=QUICK, **plan):
+    data = Tidy.read(events, users, items, settings)
+    return HoldOut(data, Plan(**plan).resolve(data.tables.events, can_replay=False))
 
 
 @pytest.fixture(scope="module")
 def result(log, people, catalogue):
-    return evaluate(log, people, catalogue, settings=Settings(epochs=10, dim=16))
+    return evaluate(log, people, catalogue, settings=Settings(epochs=10, dim=16), split="time")
 
 
 @pytest.mark.parametrize("repeats", [False, True])
@@ -59,7 +62,7 @@ def test_figures_match_arithmetic_and_every_exclusion_is_counted(repeats):
     assert dict(bands.select("likes", "mean").rows()) == pytest.approx({"0": second, "1 to 4": ann["ndcg"] / 2})
 
 
-def test_the_model_wins_on_planted_tastes(result):
+def test_the_model_wins_on_planted_groups(result):
     assert list(result.answers) == ["nvhcf", "nvhcf without features", "popularity", "recent popularity", "ItemKNN"]
     assert result.differences.filter(recommender="popularity", metric="ndcg")["low"].item() > 0
     assert any(line.startswith("Beats popularity") for line in result.verdict())
@@ -73,7 +76,7 @@ def test_its_lists_are_those_of_a_model_fitted_on_the_same_events(result, log, p
 
 
 def test_a_loss_is_said_plainly(log):
-    oracle = exam_of(log).truth.with_columns(score=1)
+    oracle = holdout_of(log).truth.with_columns(score=1)
     result = evaluate(log, settings=QUICK, others={"oracle": oracle})
     assert result.verdict()[0].startswith("nvhcf LOSES to oracle")
     assert 'class="verdict loses"' in result.to_html()
@@ -89,11 +92,11 @@ def test_nothing_of_the_test_period_reaches_training(log, people, catalogue):
     for rating, weight, price in ((5, 2, 1.0), (10, 900, 1e6)):
         whole = pl.concat([events, late.with_columns(rating=rating, weight=weight)], how="vertical_relaxed")
         items = pl.concat([catalogue, launch.with_columns(price=price)], how="diagonal_relaxed")
-        exam = exam_of(whole, people, items, since="2030-01-01")
-        schema = exam.dataset.schema
+        holdout = holdout_of(whole, people, items, since="2030-01-01")
+        schema = holdout.training.dataset.schema
         assert (schema.rules.like_threshold, schema.rules.weight_scale) == (3.75, 2)
         assert not any("Z" in label for label in schema.item_encoder.labels())
-        exam.teach(model := NVHCF(exam.settings))
+        holdout.fit(model := NVHCF(holdout.settings))
         assert 180 in model.item_ids
         lists.append(model.user_embeddings(range(450)).mean)
     assert np.array_equal(*lists)
@@ -103,28 +106,28 @@ def test_nothing_of_the_test_period_reaches_training(log, people, catalogue):
 def test_ratings_may_begin_in_the_test_period(unrated):
     rows = [(1, "a", "view", unrated, 1), (2, "b", "view", unrated, 2), (1, "b", "view", 5, 8), (2, "a", "view", 1, 9)]
     events = pl.DataFrame(rows, [*PAIR, "event", "rating", "timestamp"], orient="row")
-    exam = exam_of(events.with_columns(pl.col("timestamp") + 10**9), test_share=0.5)
-    assert (exam.likes.sort(PAIR).rows(), exam.truth.rows()) == ([(1, "a"), (2, "b")], [(1, "b")])
+    holdout = holdout_of(events.with_columns(pl.col("timestamp") + 10**9), test_share=0.5)
+    assert (holdout.training.likes.sort(PAIR).rows(), holdout.truth.rows()) == ([(1, "a"), (2, "b")], [(1, "b")])
 
 
 @pytest.mark.parametrize("stars", [1, 3])
 def test_a_lone_early_rating_does_not_set_the_scale(stars):
     rows = [(1, "a", None, 1), (2, "b", stars, 2), (1, "b", 5, 8), (2, "a", 2, 9)]
     events = pl.DataFrame(rows, [*PAIR, "rating", "timestamp"], orient="row")
-    assert exam_of(events.with_columns(pl.col("timestamp") + 10**9), test_share=0.5).truth.rows() == [(1, "b")]
+    assert holdout_of(events.with_columns(pl.col("timestamp") + 10**9), test_share=0.5).truth.rows() == [(1, "b")]
 
 
 def test_a_rival_model_keeps_its_own_choice_of_columns(log, catalogue):
-    exam = exam_of(log, None, catalogue)
-    exam.teach(model := NVHCF(QUICK, item_types={"genre": "ignore"}, timestamp_column="none"))
+    holdout = holdout_of(log, None, catalogue)
+    holdout.fit(model := NVHCF(QUICK, item_types={"genre": "ignore"}, timestamp_column="none"))
     assert "genre" not in model.item_table.columns
     assert model.events()["timestamp"].count() == 0
 
 
-def test_an_exam_can_be_sat_twice(log, people, catalogue):
-    exam = exam_of(log, people, catalogue, split="new-users")
-    assert exam.ndcg(NVHCF(exam.settings)).equals(exam.ndcg(NVHCF(exam.settings)))
-    assert exam.counts()["new_users"] == 90
+def test_a_holdout_can_be_run_twice(log, people, catalogue):
+    holdout = holdout_of(log, people, catalogue, split="new-users")
+    assert holdout.run(NVHCF(holdout.settings)).equals(holdout.run(NVHCF(holdout.settings)))
+    assert holdout.counts()["new_users"] == 90
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,7 @@ def test_an_exam_can_be_sat_twice(log, people, catalogue):
     ],
     ids=str,
 )
-def test_every_plan_finds_the_tastes(plan, log, people, catalogue):
+def test_every_plan_finds_the_planted_groups(plan, log, people, catalogue):
     result = evaluate(log, people, catalogue, settings=Settings(epochs=10, dim=16), **plan)
     leads = dict(result.differences.filter(metric="ndcg").select("recommender", "low").rows())
     assert leads["popularity"] > 0
@@ -153,7 +156,7 @@ def test_every_plan_finds_the_tastes(plan, log, people, catalogue):
     assert set(json.loads(result.to_json())["users_without_list"].values()) == {0}
 
 
-def test_awkward_files_give_the_same_exam_as_clean_frames(log, catalogue, tmp_path):
+def test_awkward_files_give_the_same_holdout_as_clean_frames(log, catalogue, tmp_path):
     events = log.with_columns(quantity=pl.when(event="purchase").then(2).otherwise(0))
     day = pl.from_epoch("timestamp").dt.strftime("%d/%m/%Y %H:%M:%S")
     events.with_columns(day, pl.col("event").replace("view", "Looked")).reverse().write_csv(
@@ -164,37 +167,37 @@ def test_awkward_files_give_the_same_exam_as_clean_frames(log, catalogue, tmp_pa
     reading = {"event_header": ("who", "sku", "what", "when", "qty"), "user_column": "who", "event_column": "what"}
     settings = Settings(**reading, timestamp_column="when", event_weights={"looked": 1, "purchase": 5})
 
-    awkward = exam_of(tmp_path / "log.txt", None, [tmp_path / "tags.csv", tmp_path / "genres.csv"], settings)
-    clean = exam_of(events, None, catalogue.select("item_id", "tags", "genre"))
+    awkward = holdout_of(tmp_path / "log.txt", None, [tmp_path / "tags.csv", tmp_path / "genres.csv"], settings)
+    clean = holdout_of(events, None, catalogue.select("item_id", "tags", "genre"))
     assert awkward.truth.equals(clean.truth)
-    assert np.array_equal(awkward.dataset.feedback.strength, clean.dataset.feedback.strength)
-    assert awkward.dataset.schema.item_encoder.labels() == clean.dataset.schema.item_encoder.labels()
+    assert np.array_equal(awkward.training.dataset.feedback.strength, clean.training.dataset.feedback.strength)
+    assert awkward.training.dataset.schema.item_encoder.labels() == clean.training.dataset.schema.item_encoder.labels()
 
 
 def test_a_stray_value_in_a_new_items_row_counts_as_missing(log, catalogue):
     prices = catalogue.select("item_id", pl.col("price").cast(pl.String))
     with pytest.warns(DataWarning, match="row 181"):
-        exam = exam_of(log, None, pl.concat([prices, pl.DataFrame({"item_id": [180], "price": "on request"})]))
-    exam.teach(model := NVHCF(exam.settings))
+        holdout = holdout_of(log, None, pl.concat([prices, pl.DataFrame({"item_id": [180], "price": "on request"})]))
+    holdout.fit(model := NVHCF(holdout.settings))
     assert model.item_table.row(-1) == (180, None)
 
 
 def test_own_history_lists_the_most_frequent_then_the_most_liked():
     rows = [(1, item, 10**9) for item in "abb"] + [(user, "c", 10**9) for user in (2, 3)] + [(1, "b", 10**9 + 1)]
     events = pl.DataFrame(rows, [*PAIR, "timestamp"], orient="row")
-    result = evaluate(events, settings=QUICK, repeats=True)
+    result = evaluate(events, settings=QUICK, repeats=True, split="time")
     assert result.answers["own history"]["item_id"].to_list() == ["b", "a", "c"]
 
 
 def test_a_return_is_no_hit():
     rows = [(1, "a", "purchase", 1), (1, "b", "purchase", 5), (1, "b", "return", 6), (1, "c", "view", 7)]
     events = pl.DataFrame(rows, [*PAIR, "event", "timestamp"], orient="row").with_columns(pl.col("timestamp") + 10**9)
-    assert exam_of(events, test_share=0.7).truth.rows() == [(1, "c")]
+    assert holdout_of(events, test_share=0.7).truth.rows() == [(1, "c")]
 
 
 def test_a_matrix_is_split_at_random(log):
-    exam = exam_of(csr_array((np.ones(len(log)), log.select(PAIR).to_numpy().T)))
-    assert (exam.plan.split, len(exam.truth)) == ("random", len(log) // 5)
+    holdout = holdout_of(csr_array((np.ones(len(log)), log.select(PAIR).to_numpy().T)))
+    assert (holdout.plan.split, len(holdout.truth)) == ("random", len(log) // 5)
 
 
 def test_any_recommender_gets_plain_tables_and_may_answer_in_pandas(log):
@@ -231,6 +234,9 @@ def test_any_recommender_gets_plain_tables_and_may_answer_in_pandas(log):
         ({"model": False}, "nothing to evaluate"),
         ({"others": {"popularity": {}}}, "is taken"),
         ({"others": {"old": {"user_id": ["x"], "item_id": [1], "rank": [1]}}}, "how the ids are spelt"),
+        ({"others": {"old": {}}, "split": "replay"}, "cannot follow a replay"),
+        ({"split": "replay", "negatives": 99}, "A replay ranks all items"),
+        ({"repeats": "no"}, "repeats is True"),
         ({"others": {"old": {}}, "negatives": 99}, "cannot rank sampled"),
     ],
 )

@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from nvhcf.metrics.intervals import Interval
 
 Line = tuple[Sequence[float], Sequence[float]]
 
@@ -51,24 +48,6 @@ def line_plots(panels: Mapping[str, Mapping[str, Line]], x_label: str, y_label: 
     return svg.getvalue()
 
 
-def bar_plots(panels: Mapping[str, Mapping[str, Mapping[str, Interval]]], y_label: str, columns: int = 2) -> str:
-    """A plot for each title, of named groups of named bars with their intervals. Every group has the same bars."""
-    with _drawing(list(panels), columns) as (plots, svg):
-        for plot, groups in zip(plots, panels.values(), strict=True):
-            names = list(next(iter(groups.values())))
-            width, places = 0.8 / len(names), np.arange(len(groups))
-            for n, name in enumerate(names):
-                mean, low, high = np.array([bars[name] for bars in groups.values()]).T
-                at = places - 0.4 + (n + 0.5) * width
-                plot.bar(at, mean, width * 0.9, label=name, color=_colour(n))
-                plot.vlines(at, low, high, color="#222222", linewidth=0.9)
-            plot.set_xticks(places, list(groups))
-            plot.tick_params(bottom=False)
-            plot.set(ylabel=y_label, ylim=(0, None))
-            plot.grid(axis="y")
-    return svg.getvalue()
-
-
 def _colour(n: int) -> str:
     return _COLOURS[n % len(_COLOURS)]
 
@@ -82,8 +61,8 @@ def _drawing(titles: Sequence[str], columns: int) -> Iterator[tuple[list[Axes], 
         figure = Figure((10.5, 3 * rows + 0.5), layout="constrained")
         plots = [figure.add_subplot(rows, columns, n, title=title) for n, title in enumerate(titles, 1)]
         yield plots, svg
-        marks: list[Any] = [mark for plot in plots for mark in (*plot.lines, *plot.containers)]
-        drawn = {mark.get_label(): mark for mark in marks}
+        lines = [line for plot in plots for line in plot.lines]
+        drawn = {str(line.get_label()): line for line in lines}
         if len(drawn) > 1:
             figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=min(len(drawn), 6))
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

@@ -1,0 +1,226 @@
+"""The simple recommenders that a replay compares the model with, each at its best settings on validation data."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from nvhcf.arrays import Array, Floats, Ints
+from nvhcf.compiled import kernel
+from nvhcf.data.ids import factorize
+from nvhcf.evaluation.counts import SAME_MOMENT, SAME_USER, SOON_AFTER, Counts, Window, ordered_likes
+from nvhcf.evaluation.replay import Slice
+from nvhcf.evaluation.scenarios import Question
+from nvhcf.metrics.ranking import accuracy, hits
+from nvhcf.sparse.heap import replace_worst, sort_best_first
+from nvhcf.workers import Workers
+
+_LONGEST_HISTORY = 100  # likes that are followed through a graph
+_FAINTEST = 0.01  # the weight under which a like is not
+_TREND_FLOOR = 0.1  # in fresh likes, so that an item that has gone quiet can still be offered
+
+
+class Choice(NamedTuple):
+    """A rival's settings. Its score is multiplied by a power of the trend, which also fills short lists."""
+
+    half_life: float = 0.05  # of the trend, as a share of all likes
+    power: float = 0.0
+    decay: float = 1.0  # of a like's weight with each later moment of its user
+
+
+Choices = Mapping[tuple[str, str], Choice]  # by rival and scenario
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Without a history, it lists what trends."""
+
+    choices: Sequence[Choice] = (Choice(),)  # the first stands where validation has nothing to say
+    reads_history: bool = False
+    window: Window | None = None  # of the graph that leads from the history to other items
+    newest: float | None = None  # the share of the likes to count, in place of the trend
+
+
+_TRENDS = (0.05, 0.25), (0.05, 0.0), (0.01, 0.25), (0.01, 0.6), (0.002, 1.0)
+_PERSONAL = [Choice(*trend, decay) for decay, trend in product((0.9, 1.0, 0.6, 0.2), _TRENDS)]
+
+RIVALS = {
+    "popularity": Rival(newest=np.inf),
+    "recent popularity": Rival(newest=0.1),
+    "trending": Rival([Choice(half_life) for half_life in (0.01, 0.0005, 0.002, 0.05, 0.25, 1.0)]),
+    "own history": Rival(_PERSONAL, reads_history=True),
+    "ItemKNN": Rival(_PERSONAL, reads_history=True, window=SAME_USER),
+    "sequential rules": Rival(_PERSONAL, reads_history=True, window=SOON_AFTER),
+    "bought together": Rival(_PERSONAL, reads_history=True, window=SAME_MOMENT),
+}
+
+
+class Ranker:
+    """Answers questions for any rival, from the likes in a log that come before each."""
+
+    def __init__(self, log: pl.DataFrame, k: int, threads: int | None = None) -> None:
+        self.k = k
+        self._workers = Workers(threads)
+        self.items, item = factorize(log["item_id"])
+        is_like = (log["weight"] > 0).to_numpy()
+        self._likes = ordered_likes(_user_numbers(log)[is_like], item[is_like], log["timestamp"].filter(is_like))
+
+    def prepare(self, period: Slice) -> list["Lists"]:
+        """For each question of a slice."""
+        counts = Counts(self._likes.filter(pl.col("timestamp") < period.start), len(self.items), self._workers)
+        return [Lists(question, counts, self.items, self.k) for question in period.questions]
+
+    def choose(self, rivals: Sequence[str], validation: Sequence[Slice]) -> Choices:
+        """The settings with the highest NDCG, for each rival and scenario."""
+        totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(1))
+        for period in validation:
+            for lists, name in product(self.prepare(period), rivals):
+                rival = RIVALS[name]
+                gains = [lists.ndcg(rival, choice).sum() for choice in rival.choices]
+                totals[name, lists.question.scenario] = totals[name, lists.question.scenario] + gains
+        return {key: RIVALS[key[0]].choices[int(total.argmax())] for key, total in totals.items()}
+
+    def answer(
+        self, rivals: Sequence[str], slices: Sequence[Slice], choices: Choices
+    ) -> tuple[dict[str, list[list[pl.DataFrame]]], pl.DataFrame]:
+        """Each rival's lists for each question of each slice, and a table of the settings that made them."""
+        frames: dict[str, list[list[pl.DataFrame]]] = {name: [] for name in rivals}
+        used = {}
+        for period in slices:
+            prepared = self.prepare(period)
+            for name in rivals:
+                frames[name].append([])
+                for lists in prepared:
+                    key = name, lists.question.scenario
+                    used[key] = choices.get(key, RIVALS[name].choices[0])
+                    frames[name][-1].append(lists.frame(RIVALS[name], used[key]))
+        return frames, settings_table(used)
+
+
+def settings_table(choices: Choices) -> pl.DataFrame:
+    """recommender, scenario, and the fields of `Choice`, which are null where a rival has no use for them."""
+    rows = [
+        (name, scenario, *(choice if RIVALS[name].reads_history else (choice.half_life, None, None)))
+        for (name, scenario), choice in choices.items()
+        if len(RIVALS[name].choices) > 1
+    ]
+    schema = {"recommender": pl.String, "scenario": pl.String, **dict.fromkeys(Choice._fields, pl.Float64)}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+class Lists:
+    """The rivals' lists for one question."""
+
+    def __init__(self, question: Question, counts: Counts, items: pl.Series, k: int) -> None:
+        self.question = question
+        self._counts = counts
+        self._items = items
+        self._k = k
+        self._truth = self._matrix(question.truth)
+        self._barred = self._matrix(question.barred)
+        likes = pl.concat([question.past, question.history]).filter(pl.col("weight") > 0)
+        likes = likes.select("user_id", "item_id", "timestamp").unique().sort(pl.all(), descending=True)
+        self._history = likes.with_columns(
+            steps=pl.col("timestamp").rank("dense", descending=True).over("user_id") - 1,
+            place=pl.col("timestamp").rank("min", descending=True).over("user_id"),
+        )
+        self._scores: Callable[[Window | None, float], csr_array] = cache(self._personal_scores)
+
+    def ndcg(self, rival: Rival, choice: Choice) -> Array:
+        """Of each user."""
+        return accuracy(hits(self._best(rival, choice), self._truth), np.diff(self._truth.indptr))["ndcg"]
+
+    def frame(self, rival: Rival, choice: Choice) -> pl.DataFrame:
+        best = self._best(rival, choice)
+        user, slot = np.nonzero(best >= 0)
+        items = self._items.gather(best[user, slot])
+        return pl.DataFrame({"user_id": self.question.users.gather(user), "item_id": items, "rank": slot + 1})
+
+    def _best(self, rival: Rival, choice: Choice) -> Ints:
+        """Users x k, with -1 for an empty slot."""
+        counts = self._counts
+        trend = counts.trend(choice.half_life) if rival.newest is None else counts.total(rival.newest)
+        scores = csr_array(self._truth.shape, dtype=np.float32)
+        if rival.reads_history:
+            scores = self._scores(rival.window, choice.decay)
+        boost = (trend + np.float32(_TREND_FLOOR)) ** np.float32(choice.power)
+        filling = _leaders(trend, 2 * self._k + np.diff(self._barred.indptr).max())
+        best = np.full((scores.shape[0], self._k), -1, np.int32)
+        _fill_lists(*_structure(scores), scores.data, boost, *_structure(self._barred), filling, best)
+        return best
+
+    def _personal_scores(self, window: Window | None, decay: float) -> csr_array:
+        likes = self._history.with_columns(weight=pl.lit(decay).pow("steps").clip(1e-20))
+        if window is None:
+            return self._matrix(likes, likes["weight"].to_numpy())
+        likes = likes.filter(pl.col("place") <= _LONGEST_HISTORY, pl.col("weight") >= _FAINTEST)
+        return self._matrix(likes, likes["weight"].to_numpy()) @ self._counts.graph(window)
+
+    def _matrix(self, pairs: pl.DataFrame, values: Array | None = None) -> csr_array:
+        """The question's users x all items."""
+        users = self.question.users
+        row = users.search_sorted(pairs["user_id"]).to_numpy()
+        column = self._items.search_sorted(pairs["item_id"]).to_numpy()
+        entries = np.ones(len(pairs)) if values is None else values
+        return csr_array((entries.astype(np.float32), (row, column)), shape=(len(users), len(self._items)))
+
+
+def _user_numbers(log: pl.DataFrame) -> Ints:
+    """Lines without a customer stand for a user of their own: one a basket, or else one a line."""
+    users, user = factorize(log["user_id"])
+    stranger = np.arange(len(log))
+    if "basket_id" in log.columns:
+        basket = factorize(log["basket_id"])[1]
+        stranger = np.where(basket < 0, stranger, len(log) + basket)
+    return np.where(user < 0, len(users) + stranger, user).astype(np.int32)
+
+
+def _leaders(trend: Floats, count: int) -> Ints:
+    """The liked items with the highest trend, best first."""
+    count = min(count, len(trend))
+    least = np.partition(trend, -count)[-count]
+    top = np.flatnonzero((trend >= least) & (trend > 0))
+    return top[np.argsort(-trend[top], kind="stable")]
+
+
+def _structure(matrix: csr_array) -> tuple[Ints, Ints]:
+    """In one type, so that the kernel is compiled once."""
+    return matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False)
+
+
+@kernel
+def _fill_lists(
+    indptr: Ints,
+    item: Ints,
+    score: Floats,
+    boost: Floats,
+    barred_indptr: Ints,
+    barred: Ints,
+    filling: Ints,
+    best: Ints,
+) -> None:
+    k = best.shape[1]
+    taken_by = np.full(len(boost), -1, np.int32)
+    top = np.empty(k, np.float32)
+    for user in range(len(best)):
+        taken_by[barred[barred_indptr[user] : barred_indptr[user + 1]]] = user
+        top[:] = 0
+        for entry in range(indptr[user], indptr[user + 1]):
+            boosted = score[entry] * boost[item[entry]]
+            if boosted > top[0] and taken_by[item[entry]] != user:
+                replace_worst(top, best[user], k, boosted, item[entry])
+        sort_best_first(top, best[user])
+        filled = np.count_nonzero(top)
+        taken_by[best[user, :filled]] = user
+        for filler in filling:
+            if filled == k:
+                break
+            if taken_by[filler] != user:
+                best[user, filled] = filler
+                filled += 1
