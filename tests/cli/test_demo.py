@@ -10,9 +10,10 @@ def demo(nvhcf, tmp_path_factory):
     return nvhcf("demo", "--out", folder).stdout, folder
 
 
-def test_the_demo_shows_its_three_cases(demo):
+def test_the_demo_shows_its_cases(demo):
     text, _ = demo
     assert all(phrase in text for phrase in ("A generated shop", "A regular", "A new visitor", "A new product"))
+    assert all(phrase in text for phrase in ("due again", "Trending", "Bought together", "complete a basket"))
     profile_only = text.partition("segment is Camping")[2].partition("The same visitor")[0]
     assert profile_only.count("Camping") >= 3
 

@@ -57,7 +57,31 @@ def test_tastes_are_finer_than_genres(generated):
     assert top_share(events) > 1.5 * top_share(events.with_columns(pl.col("product").shuffle(0).over("genre")))
 
 
-def test_events_come_in_visits_and_some_are_repeats(generated):
-    gaps = generated.events.select(pl.col("timestamp").diff().over("user_id").dt.total_minutes()).to_series()
-    assert 0.5 < (gaps < 30).mean() < 0.8
-    assert 0.3 < generated.events.n_unique(["user_id", "item_id"]) / len(generated.events) < 0.8
+@pytest.fixture(scope="module")
+def lines(generated):
+    kinds = generated.items.select("item_id", product=pl.col("tags").list.get(0), style=pl.col("tags").list.get(1))
+    return generated.events.join(kinds, on="item_id", maintain_order="left")
+
+
+def test_events_come_in_baskets_where_companions_meet(lines):
+    baskets = lines.group_by("user_id", "timestamp").agg("product")["product"]
+    assert 2 < baskets.list.len().mean() < 4
+    with_tent = baskets.filter(baskets.list.contains("tent"))
+    assert with_tent.list.contains("sleeping bag").mean() > 1.5 * with_tent.list.contains("stove").mean()
+
+
+def test_what_a_regular_buys_most_is_often_a_supply(lines):
+    supplies = [products[-1].lower() for products in PRODUCTS.values()]
+    regulars = lines.filter(pl.len().over("user_id") >= 30)
+    most_bought = regulars.group_by("user_id").agg(
+        pl.col("product").filter(pl.col("item_id") == pl.col("item_id").mode().min()).first()
+    )
+    assert most_bought["product"].is_in(supplies).mean() > 0.4  # a fifth of the items are supplies
+
+
+def test_one_style_follows_another(lines):
+    firsts = lines.unique(["user_id", "timestamp"], keep="first", maintain_order=True)
+    steps = firsts.select("style", later=pl.col("style").shift(-1).over("user_id"))
+    assert len(steps.filter(style="starter", later="compact")) > 1.3 * len(
+        steps.filter(style="compact", later="starter")
+    )

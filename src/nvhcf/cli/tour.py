@@ -35,6 +35,7 @@ def tour(shop: Shop, seed: int, threads: int | None) -> None:
     show(f"Trained in {time.perf_counter() - started:.1f} s.")
 
     _show_regular(model, split.past)
+    _show_basket(model, split.past)
     _show_visitor(model, split.past)
     model.update(item_features=split.new_items)
     _show_new_product(model, split)
@@ -87,6 +88,19 @@ def _show_regular(model: NVHCF, past: Shop) -> None:
     _show_products(pl.DataFrame({"item_id": items[-SHOWN:]}), past.items)
     show("and is offered")
     _show_products(model.recommend([user], SHOWN), past.items)
+    show("Of what they have bought before, these are the most due again:")
+    _show_products(model.recommend([user], 3, buy_again="only"), past.items)
+
+
+def _show_basket(model: NVHCF, past: Shop) -> None:
+    show("\nTrending now:")
+    _show_products(model.trending(SHOWN), past.items)
+    [tent] = model.trending(1, where={"name": {"contains": "tent"}}, columns=["name"]).to_dicts()
+    show(f"Bought together with the {tent['name']}:")
+    _show_products(model.bought_together(tent["item_id"], 3).select(item_id="similar_id"), past.items)
+    [stove] = model.trending(1, where={"name": {"contains": "stove"}}, columns=["name"]).to_dicts()
+    show(f"To complete a basket with that and the {stove['name']}:")
+    _show_products(model.recommend("guest", 3, basket=[tent["item_id"], stove["item_id"]]), past.items)
 
 
 def _show_visitor(model: NVHCF, past: Shop) -> None:
@@ -101,8 +115,7 @@ def _show_visitor(model: NVHCF, past: Shop) -> None:
 def _show_new_product(model: NVHCF, split: Split) -> None:
     product = split.new_items.row(0, named=True)
     show(f"\nA new product that nobody has bought, {product['name']} ({product['genre']}), best suits")
-    scores = model.predict(split.past.users.select("user_id", item_id=product["item_id"]))
-    best = scores.sort("score", "user_id", descending=True).head(SHOWN)
+    best = model.recommend_users(product["item_id"], SHOWN)
     bought = split.past.events.join(split.past.items, "item_id")
     habits = bought.group_by("user_id").agg(pl.col("genre").mode().min().alias("buys mostly"))
     audience = best.select("user_id").join(split.past.users, "user_id", maintain_order="left")
@@ -110,5 +123,5 @@ def _show_new_product(model: NVHCF, split: Split) -> None:
 
 
 def _show_products(lists: pl.DataFrame, items: pl.DataFrame) -> None:
-    products = lists.join(items, "item_id", maintain_order="left")
+    products = lists.select("item_id").join(items, "item_id", maintain_order="left")
     show_table(products.select("name", "genre", pl.col("price").cast(pl.Decimal(scale=2))))

@@ -2,8 +2,13 @@
 
 Items sit in a tree: genre > product > style > collection. Each also has a season, and a flavour of 16 dimensions that
 cuts across the tree. Users have a flavour too, a main interest, which is a leaf of the tree, and more interests the
-more active they are. They come in visits. A visit follows one interest, and in each of its events the user is shown a
-few popular items from that leaf or a branch above it, and picks one by flavour, season and chance.
+more active they are. They come in visits, each of which is one order with one timestamp. A visit follows one interest,
+and for each line the user is shown a few popular items from that leaf or a branch above it, and picks one by flavour,
+season and chance.
+
+Three habits replace some of those picks. Each user buys one supply of their main genre again and again. An order often
+starts with the next style of the product that started the order before. And each item has a companion, of the next
+product in its genre, that often joins an order which it starts.
 
 Features reveal a part of this. `segment` is usually the genre of a user's main interest and `age` hints at its style.
 An item's name, brand and tags show its genre, product and mostly its style, and its description a little of its
@@ -17,18 +22,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nvhcf.arrays import Array, Floats
+from nvhcf.arrays import Array, Flags, Floats
 from nvhcf.errors import InputError
 
-PRODUCTS = {
-    "Camping": ["Tent", "Sleeping Bag", "Stove", "Headlamp", "Rucksack"],
-    "Kitchen": ["Frying Pan", "Chef's Knife", "Kettle", "Coffee Grinder", "Mixing Bowl"],
-    "Music": ["Guitar", "Headphones", "Turntable", "Keyboard", "Microphone"],
-    "Garden": ["Spade", "Planter", "Watering Can", "Pruning Shears", "Bird Feeder"],
-    "Cycling": ["Helmet", "Saddle", "Bike Light", "Pannier", "Tyre Pump"],
-    "Art": ["Sketchbook", "Easel", "Brush Set", "Watercolours", "Fountain Pen"],
-    "Pets": ["Dog Lead", "Cat Tree", "Feeding Dish", "Chew Toy", "Aquarium"],
-    "Games": ["Chess Set", "Jigsaw", "Card Game", "Dartboard", "Dice Set"],
+PRODUCTS = {  # the last of each genre is a supply, which gets used up
+    "Camping": ["Tent", "Sleeping Bag", "Stove", "Headlamp", "Gas Cartridge"],
+    "Kitchen": ["Frying Pan", "Chef's Knife", "Kettle", "Coffee Grinder", "Coffee Beans"],
+    "Music": ["Guitar", "Headphones", "Turntable", "Keyboard", "Record Cleaner"],
+    "Garden": ["Spade", "Planter", "Watering Can", "Pruning Shears", "Bird Seed"],
+    "Cycling": ["Helmet", "Saddle", "Bike Light", "Pannier", "Inner Tube"],
+    "Art": ["Sketchbook", "Easel", "Brush Set", "Watercolours", "Ink Bottle"],
+    "Pets": ["Dog Lead", "Cat Tree", "Feeding Dish", "Chew Toy", "Pet Food"],
+    "Games": ["Chess Set", "Jigsaw", "Card Game", "Dartboard", "Score Pad"],
 }
 _PRODUCTS_PER_GENRE = 5
 _STYLES = ["Starter", "Compact", "Pro", "Classic"]
@@ -46,7 +51,10 @@ _LEVEL_SHARES = [0.15, 0.2, 0.2, 0.2, 0.25]  # of items shown from the whole sho
 _SIDE_INTEREST_SHARES = [0.2, 0.5, 0.3]  # anywhere, in the main interest's genre, in a product that goes with it
 _SHOWN = 4
 _FLAVOUR_PULL, _SEASON_PULL = 2.0, 4.0  # in log-odds: of a typical match, and of being a year off
-_EVENTS_PER_VISIT, _SECONDS_PER_EVENT = 3, 90
+_EVENTS_PER_VISIT = 3
+_SUPPLY_SHARE = 0.1  # of all lines
+_SEQUEL_SHARE = 0.3  # of the first lines of orders
+_COMPANION_SHARE = 0.2  # of the other lines
 _HONEST_FEATURE_SHARE = 0.8
 _BUSIEST_USER = 2000  # times the activity of the quietest
 _OPENING, _SECONDS_OPEN = datetime(2025, 1, 1), 365 * 86_400
@@ -58,7 +66,7 @@ Indices = NDArray[np.int64]
 class Shop(NamedTuple):
     """The three tables of a shop, in the order that `fit` takes them."""
 
-    events: pl.DataFrame  # user_id, item_id, timestamp; oldest first; a pair can repeat
+    events: pl.DataFrame  # user_id, item_id, timestamp; oldest first; the lines of an order share a timestamp
     users: pl.DataFrame  # user_id, segment, age, country
     items: pl.DataFrame  # item_id, name, genre, brand, price, tags, description
 
@@ -90,11 +98,12 @@ class _Shelves:
 
 
 class _Visits(NamedTuple):
-    """A row for each event."""
+    """A row for each event, by user and then by time."""
 
     user: Array
     interest: Array
     second: Array
+    begins: Flags  # whether it is the first line of its order
 
 
 def generate_shop(users: int = 3000, items: int = 800, events: int = 60_000, seed: int = 0) -> Shop:
@@ -108,8 +117,10 @@ def generate_shop(users: int = 3000, items: int = 800, events: int = 60_000, see
     main = rng.integers(items, size=users)
     flavours = [rng.standard_normal((count, len(_FLAVOURS) // 2), np.float32) for count in (users, items)]
     visits = _draw_visits(rng, tree, shelves, main, _draw_activity(rng, users, items, events))
+    bought = _draw_picks(rng, shelves, visits, *flavours)
+    _add_habits(rng, tree, shelves, main, visits, bought)
     return Shop(
-        events=_draw_events(rng, shelves, visits, *flavours),
+        events=_as_log(visits, bought),
         users=_describe_users(rng, tree, main),
         items=_describe_items(rng, tree, flavours[1]),
     )
@@ -147,25 +158,54 @@ def _draw_visits(rng: np.random.Generator, tree: _Tree, shelves: _Shelves, main:
     rank = ((counts[visitor] + 1) ** rng.random(len(visitor)) ** 1.5).astype(np.int64) - 1  # the first ones most often
     stay = rng.random(len(main)) ** (10 / np.maximum(activity, 1))  # the share of the year: regulars stay longer
     arrival = rng.random(len(main)) * (1 - stay)
-    start = (arrival[visitor] + stay[visitor] * rng.random(len(visitor))) * _SECONDS_OPEN
-    second = start.astype(np.int32).repeat(lengths)
-    second += rng.integers((lengths * _SECONDS_PER_EVENT).astype(np.int32).repeat(lengths), dtype=np.int32)
-    return _Visits(user, interests[firsts[visitor] + rank].astype(np.int32).repeat(lengths), second)
+    progress = np.sort(visitor + rng.random(len(visitor))) - visitor  # through the stay, and rising for each user
+    second = ((arrival[visitor] + stay[visitor] * progress) * _SECONDS_OPEN).astype(np.int32)
+    interest = interests[firsts[visitor] + rank].astype(np.int32)
+    return _Visits(user, interest.repeat(lengths), second.repeat(lengths), begins)
 
 
-def _draw_events(
+def _draw_picks(
     rng: np.random.Generator, shelves: _Shelves, visits: _Visits, of_users: Floats, of_items: Floats
-) -> pl.DataFrame:
-    season, item = rng.random(len(of_items)), np.empty_like(visits.user)
+) -> Array:
+    season = rng.random(len(of_items))
+    item = np.empty_like(visits.user)
     for first in range(0, len(item), _EVENTS_PER_BLOCK):  # keeps the temporary arrays small
         block = slice(first, first + _EVENTS_PER_BLOCK)
-        user, interest, second = (column[block] for column in visits)
+        user, interest, second, _ = (column[block] for column in visits)
         shown = shelves.draw(rng, rng.choice(len(_LEVEL_SHARES), len(user), p=_LEVEL_SHARES), interest, _SHOWN)
         match = np.einsum("ed,esd->es", of_users[user], of_items.take(shown, axis=0)) / of_items.shape[1] ** 0.5
         appeal = _FLAVOUR_PULL * match - _SEASON_PULL * np.abs(season[shown] - second[:, None] / _SECONDS_OPEN)
         item[block] = shown[np.arange(len(user)), (appeal + rng.gumbel(size=shown.shape)).argmax(axis=1)]
+    return item
+
+
+def _add_habits(
+    rng: np.random.Generator, tree: _Tree, shelves: _Shelves, main: Indices, visits: _Visits, bought: Array
+) -> None:
+    def one_of(level: int, branches: Indices) -> Array:
+        """An item of each branch, or any item where a small shop has none in it."""
+        member = np.zeros(max(branches.max(), tree[level - 1].max()) + 1, np.int64)
+        member[tree[level - 1]] = np.arange(len(tree.genre))
+        return shelves.draw(rng, level * np.isin(branches, tree[level - 1]), member[branches])[:, 0]
+
+    supply = one_of(2, (tree.genre[main] + 1) * _PRODUCTS_PER_GENRE - 1)
+    companion = one_of(2, tree.genre * _PRODUCTS_PER_GENRE + (tree.product + 1) % _PRODUCTS_PER_GENRE)
+    sequel = one_of(3, tree.product * len(_STYLES) + (tree.style + 1) % len(_STYLES))
+
+    is_supply = rng.random(len(bought), np.float32) < _SUPPLY_SHARE
+    bought[is_supply] = supply[visits.user[is_supply]]
+
+    firsts = np.flatnonzero(visits.begins)
+    follows = (np.diff(visits.user[firsts]) == 0) & (rng.random(len(firsts) - 1) < _SEQUEL_SHARE)
+    bought[firsts[1:][follows]] = sequel[bought[firsts[:-1][follows]]]
+
+    joining = np.flatnonzero(~visits.begins & (rng.random(len(bought), np.float32) < _COMPANION_SHARE))
+    bought[joining] = companion[bought[firsts[np.searchsorted(firsts, joining) - 1]]]
+
+
+def _as_log(visits: _Visits, bought: Array) -> pl.DataFrame:
     return (
-        pl.DataFrame({"user_id": visits.user, "item_id": item, "timestamp": visits.second})
+        pl.DataFrame({"user_id": visits.user, "item_id": bought, "timestamp": visits.second})
         .sort("timestamp", maintain_order=True)
         .select(pl.col("user_id", "item_id").cast(pl.Int64) + 1, timestamp=_OPENING + pl.duration(seconds="timestamp"))
     )
