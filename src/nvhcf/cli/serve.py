@@ -24,6 +24,10 @@ def serve(
         int, Option(min=0, metavar="SECONDS", help="Once told to stop, fail /ready and go on serving for this long.")
     ] = 0,
     log_requests: Annotated[bool, Option("--log-requests", help="Log each request's route, status and time.")] = False,
+    pictures: Annotated[
+        list[str] | None,
+        Option(metavar="ORIGIN", help="Let the explorer show the catalogue's pictures from this site. Repeatable."),
+    ] = None,
 ) -> None:
     """Serve a model over HTTP, with an explorer page."""
     import logging
@@ -31,12 +35,14 @@ def serve(
     from threadpoolctl import threadpool_limits
 
     from nvhcf.server.app import create_app
+    from nvhcf.server.explorer.page import read_origin
     from nvhcf.server.keys import Keys, key_file_of
     from nvhcf.server.listening import address_of, listen, run
     from nvhcf.server.metrics import request_log
     from nvhcf.server.served import rehearse
     from nvhcf.server.service import Service
 
+    picture_origins = [read_origin(origin) for origin in pictures or []]
     keys = Keys.from_environment(host)
     with listen(host, port) as listener:
         logging.basicConfig(format="%(asctime)s %(message)s")
@@ -47,7 +53,7 @@ def serve(
         rehearse(model_file)
         service = Service(model_file, journal_of(model_file, journal), threads, index)
         keys = keys or Keys.kept_in(key_file_of(model_file))
-        app = create_app(service, keys)
+        app = create_app(service, keys, picture_origins)
 
         address = address_of(listener, host)
         link = f"{address}/#key={quote(keys.full)}" if keys.is_made else address

@@ -2,24 +2,25 @@
 
 import logging
 import mimetypes
+from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from nvhcf.errors import InputError
 from nvhcf.server.bodies import Question, Refusal
 from nvhcf.server.connections import DropAbandoned
+from nvhcf.server.explorer.page import PageFiles
 from nvhcf.server.guard import KEY_HEADER, Guard, refusal
 from nvhcf.server.journal import JournalError
 from nvhcf.server.keys import Keys
 from nvhcf.server.metrics import Timing
+from nvhcf.server.routes.explorer import explorer_router
 from nvhcf.server.routes.lists import add_lists
 from nvhcf.server.routes.lookups import add_lookups
 from nvhcf.server.routes.operations import add_operations
@@ -29,13 +30,11 @@ from nvhcf.server.shortcut import Shortcut
 
 log = logging.getLogger(__name__)
 
-_STATIC = Path(__file__).with_name("static")
-_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _MOST_COMPLAINTS = 20
 _FIELDS = {*Question.model_fields, "events", "users", "items"}
 
 
-def create_app(service: Service, keys: Keys) -> FastAPI:
+def create_app(service: Service, keys: Keys, picture_origins: Sequence[str] = ()) -> FastAPI:
     app = FastAPIOffline(
         title="nvhcf",
         version=version("nvhcf"),
@@ -57,11 +56,8 @@ def create_app(service: Service, keys: Keys) -> FastAPI:
     # Windows takes these from its registry, where .js may be text/plain, and browsers then refuse to run it.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
-    app.mount("/static", StaticFiles(directory=_STATIC))
-
-    @app.get("/", include_in_schema=False)
-    async def explorer() -> FileResponse:
-        return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+    app.mount("/static", PageFiles())
+    app.include_router(explorer_router(service, picture_origins))
 
     for kind in (RequestValidationError, InputError, JournalError, HTTPException):
         app.add_exception_handler(kind, _refuse)

@@ -178,11 +178,6 @@ class ListOptions(Length):
     details: bool = Field(False, description="Add each score's uncertainty.")
 
 
-class Search(Length):
-    id: list[UrlId] = Field([], max_length=MAX_IDS, description="These ids, in this order. Repeatable.")
-    search: str = Field("", max_length=200, description="Or else those with all these words in their id or text.")
-
-
 class ScoredItem(TypedDict):
     item_id: int | str
     score: float
@@ -236,24 +231,6 @@ class Health(TypedDict):
     status: Literal["ok"]
     model: Annotated[str, Field(description="The start of the model file's checksum.")]
     problems: list[str]
-
-
-class Column(TypedDict):
-    name: str
-    type: str
-    values: Annotated[list[str], Field(description="The commonest, of a category.")]
-
-
-class Table(TypedDict):
-    count: int
-    title: Annotated[str | None, Field(description="The column by which people know a row.")]
-    columns: list[Column]
-
-
-class About(TypedDict):
-    users: Table
-    items: Table
-    model: str
 
 
 class Complaint(TypedDict):

@@ -5,12 +5,8 @@ from typing import Annotated
 from fastapi import FastAPI, Query
 
 from nvhcf.server import browse
-from nvhcf.server.bodies import (
-    About,
-    Length,
-    Search,
-    UrlId,
-)
+from nvhcf.server.bodies import Length, UrlId
+from nvhcf.server.browse import About, Search
 from nvhcf.server.journal import Features
 from nvhcf.server.service import Service
 
