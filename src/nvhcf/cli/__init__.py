@@ -18,6 +18,7 @@ from nvhcf.cli.reproduce import reproduce
 from nvhcf.cli.serve import serve
 from nvhcf.cli.similar import similar
 from nvhcf.cli.train import train
+from nvhcf.cli.trending import trending
 from nvhcf.cli.tune import tune
 from nvhcf.cli.update import update
 
@@ -38,6 +39,7 @@ COMMANDS: list[Callable[..., None]] = [
     tune,
     recommend,
     similar,
+    trending,
     explain,
     update,
     remove,
