@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,9 +44,7 @@ class Job:
     def findings(self, min_ndcg: float | None, max_drop: float | None) -> Iterator[tuple[bool, str]]:
         """Of the gate: whether each test has passed, and why."""
         from nvhcf import NVHCF
-        from nvhcf.evaluation.course import quietly
-        from nvhcf.evaluation.gate import check
-        from nvhcf.evaluation.tidy import Tidy
+        from nvhcf.evaluation.promotion import promotion_checks
 
         present = None
         if max_drop is not None and self.out.exists():
@@ -55,10 +52,15 @@ class Job:
         elif max_drop is not None:
             note(f"There is no {self.out} to compare with yet.")
         if present is not None or min_ndcg is not None:
-            with quietly():
-                tidy = Tidy.read(*self.data.tables(), self.settings)
-            untrained = partial(NVHCF, threads=self.threads, device=self.device)
-            yield from check(tidy, min_ndcg, present, max_drop or 0, untrained)
+            yield from promotion_checks(
+                self.data.tables(),
+                self.settings,
+                present=present,
+                min_ndcg=min_ndcg,
+                max_drop=max_drop or 0,
+                threads=self.threads,
+                device=self.device,
+            )
 
     def _save(self, model: "NVHCF") -> None:
         leave_out_removed(model, journal_of(self.out))
