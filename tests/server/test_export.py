@@ -157,3 +157,18 @@ def test_mistakes(run, model_file, tmp_path):
     assert "--before" in run("compact", model_file, "--before", "yesterday", status=2)
     assert "no journal" in run("export", model_file, "--out", tmp_path / "next", status=2)
     assert list(tmp_path.iterdir()) == [model_file]
+
+
+def test_one_posted_type_gives_no_type_to_the_past(serving, run, train, tables, tmp_path):
+    tables.events.drop("event").write_parquet(log := tmp_path / "log.parquet")
+    train(log, model := tmp_path / "shop.nvhcf")
+    with serving(model) as client:
+        for night, posted in enumerate([{"event": "purchase"}, {}]):
+            client.tell({"user_id": 900 + night, "item_id": 1, **posted})
+            run("export", model, "--log", log, "--out", log := tmp_path / f"night {night}")
+            client.swap(lambda log=log: train(log, model))
+        assert client.count(900) == client.count(901) == 1
+    trained = NVHCF.load(model)
+    assert Counter(trained.events()["event"]) == {None: len(tables.events) + 1, "purchase": 1}
+    user, item = tables.events.row(0)[:2]
+    assert trained.recommend(user, items=[item], filter_seen=["purchase"]).is_empty()

@@ -15,6 +15,7 @@ import polars as pl
 from nvhcf.arrays import Ints
 from nvhcf.data.columns import Role
 from nvhcf.data.events.roles import ROLES
+from nvhcf.data.events.types import UNTYPED
 from nvhcf.data.ids import IdMap, Indices, factorize
 from nvhcf.data.schema import Schema
 from nvhcf.runtime.state import State, events_in
@@ -72,7 +73,7 @@ def as_log(schema: Schema, events: pl.DataFrame) -> pl.DataFrame:
         if role == "timestamp":
             column = column.cast(pl.Datetime("us"))
         elif role == "event" and column.has_nulls():
-            column = column.fill_null(schema.event_types[_ordinary_kind(schema)])
+            column = column.fill_null([*schema.event_types, UNTYPED][_ordinary_kind(schema)])
         elif role == "weight" and column.has_nulls():
             column = column.fill_null(rules.weight_scale)
         columns[str(name)] = column
@@ -102,5 +103,7 @@ def _has(schema: Schema, role: Role) -> bool:
 
 def _ordinary_kind(schema: Schema) -> int:
     """The event type that stands in for none: the first that weighs as much as the log's typical event."""
+    if schema.rules.has_untyped or not _has(schema, "event"):
+        return -1
     gaps = [abs(weight - schema.rules.event_scale) for weight in schema.rules.event_weights.values()]
     return gaps.index(min(gaps))
