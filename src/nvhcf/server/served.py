@@ -1,7 +1,6 @@
 """One model file in a server's memory."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,15 +8,16 @@ from typing import Self
 from nvhcf.data.columns import Side, under_own_names
 from nvhcf.runtime.recommender import NVHCF
 from nvhcf.runtime.state import State
+from nvhcf.runtime.view import ModelView
 from nvhcf.server.journal import Features
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Served:
-    model: NVHCF
+class Served(ModelView):
     version: str
+    trained_at: float  # when its file was written, in seconds since 1970
 
     @classmethod
     def load(cls, path: Path, threads: int, index: bool = False) -> Self:
@@ -28,18 +28,14 @@ class Served:
         # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
         model.recommend(model.user_ids.head(1), details=True)
         model.recommend("\0", history=model.item_ids.head(1), details=True)
-        assert model._state.origin
-        return cls(model, model._state.origin.checksum[:12])
+        return cls(model, ModelView(model).checksum[:12], path.stat().st_mtime)
 
     @property
     def state(self) -> State:
-        return self.model._state
-
-    def known(self, side: Side, ids: Sequence[str]) -> list[str]:
-        return [id_ for id_, row in zip(ids, self.state.members(side).ids.lookup(ids), strict=True) if row >= 0]
+        return self._state
 
     def spelt(self, side: Side, features: Features) -> Features:
-        return under_own_names(features, [column.name for column in self.state.members(side).encoder.report], side)
+        return under_own_names(features, [column.name for column in self.members(side).encoder.report], side)
 
 
 def rehearse(path: Path) -> None:
