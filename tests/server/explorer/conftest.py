@@ -99,6 +99,7 @@ def films_file(tmp_path_factory):
             "colour": random.choice(["mono", "full"], len(titles)),
             "rating_board": random.choice(["U", "PG"], len(titles)),
             "subtitled": random.choice([True, False], len(titles)),
+            "plot": [f"A long tale of {n % 7} {['ghosts', 'spies'][n % 2]} who meet in year {n}." for n in range(120)],
             "price": random.integers(100, 3000, len(titles)) / 100,
             "poster": [f"https://elsewhere.invalid/{n}.jpg" for n in range(len(titles))],
         }

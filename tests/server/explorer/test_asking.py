@@ -93,6 +93,9 @@ def test_every_column_and_every_value_can_have_a_rule(visit, films):
     expect(listed(page)).to_have_count(0)
 
     press(page, "Clear the rules")
+    enter(page, "plot contains", "ghosts")
+    expect(listed(page)).to_have_text(films.names(where={"plot": {"contains": "ghosts"}}))
+    enter(page, "plot contains", "")
     enter(page, "studio", "59")
     expect(listed(page)).to_have_text(films.names(where={"studio": "Studio 59"}))
 

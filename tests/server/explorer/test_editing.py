@@ -67,6 +67,7 @@ def test_keys(visit, shop):
     page.fill("#key", "wrong ключ")
     press(page, "Continue")
     expect(page.locator("#key-note")).to_have_text("The server does not accept that key.")
+    expect(page.locator("#key")).to_be_focused()
     page.fill("#key", "read")
     press(page, "Continue")
     expect(page.locator("#read-only")).to_be_visible()

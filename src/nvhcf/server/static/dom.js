@@ -16,6 +16,8 @@ export function render(root, ...children) {
   update(root, h(root.localName, {}, children));
   for (const dialog of root.querySelectorAll("dialog[data-shown]:not([open])")) dialog.showModal();
   if (!around[0].isConnected && document.activeElement === document.body) focusNearest(around);
+  if (document.activeElement.matches("body, main")) root.querySelector("[autofocus]")?.focus();
+  root.querySelector("[role=option][aria-selected=true]")?.scrollIntoView({ block: "nearest" });
 }
 
 function update(element, node) {
@@ -48,7 +50,8 @@ function isDrawnAs(element, node) {
 
 function setProp(element, name, value) {
   if (name.startsWith("on")) element[name] = value || null;
-  else if (name === "style") element.style.cssText = value ?? ""; // the page's policy forbids the attribute
+  else if (name === "style")
+    element.style.cssText = value ?? ""; // the page's policy forbids the attribute
   else if (PROPERTIES.has(name)) element[name] = value ?? "";
   else if (value === false || value === undefined || value === null) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);

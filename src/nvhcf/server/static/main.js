@@ -34,7 +34,8 @@ function press(event) {
 
 /** The second half of a double click, or a key held down, would act on whatever the first has put in its place. */
 function ignoreRepeat(event) {
-  const isRepeat = event.type === "keydown" ? event.repeat && event.key === "Enter" : event.detail > 1 && beganOnControl;
+  const isRepeat =
+    event.type === "keydown" ? event.repeat && event.key === "Enter" : event.detail > 1 && beganOnControl;
   if (!isRepeat) return;
   event.preventDefault();
   event.stopPropagation();

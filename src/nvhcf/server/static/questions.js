@@ -4,7 +4,7 @@ import { post } from "./server.js";
 import { groupOf, state } from "./state.js";
 
 /** The parameters of a rule on a column, with the operator that each stands for. */
-export const OPERATORS = { is: "in", from: "ge", to: "le" };
+export const OPERATORS = { is: "in", contains: "contains", from: "ge", to: "le" };
 export const SLIDERS = { diversity: "Diversity", popularity_penalty: "Fewer hits" };
 
 export function viewedPerson() {

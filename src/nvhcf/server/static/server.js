@@ -15,10 +15,7 @@ export async function call(method, path, body) {
   const { status, ok, text } = await send(method, path, body, key);
   const answer = parse(text);
   if (status === 401 && key === state.key) change({ locked: true });
-  if (ok && answer !== undefined) {
-    if (answer.model && typeof answer.model === "string") change({ model: answer.model });
-    return answer;
-  }
+  if (ok && answer !== undefined) return answer;
   if (Array.isArray(answer?.detail)) throw new Error(answer.detail.map(describeComplaint).join(" "));
   if (PROXY_FAILURES.includes(status)) throw outage(`The proxy cannot reach the server (status ${status}).`);
   throw new Error(`The answer, with status ${status}, is not one that this page can read.`);
@@ -28,23 +25,32 @@ export async function call(method, path, body) {
 export async function rowsOf(side, ids) {
   const distinct = [...new Set(ids.map(String))].filter(Boolean);
   const requests = [];
-  while (distinct.length) requests.push(get(`${side}s`, distinct.splice(0, IDS_A_REQUEST).map((id) => ["id", id])));
+  while (distinct.length)
+    requests.push(
+      get(
+        `${side}s`,
+        distinct.splice(0, IDS_A_REQUEST).map((id) => ["id", id]),
+      ),
+    );
   const rows = (await Promise.all(requests)).flatMap((answer) => answer[`${side}s`]);
   return new Map(rows.map((row) => [String(row[`${side}_id`]), row]));
 }
 
 /** A list's entries, each with its item's stored `row`. */
 export async function withRows(entries) {
-  const rows = await rowsOf("item", entries.map(({ item_id }) => item_id));
+  const rows = await rowsOf(
+    "item",
+    entries.map(({ item_id }) => item_id),
+  );
   return entries.map((entry) => ({ ...entry, row: rows.get(String(entry.item_id)) ?? { item_id: entry.item_id } }));
 }
 
 /** Learn of a new model, of problems, and of the start or the end of an outage. */
 export async function checkHealth() {
   try {
-    const { problems } = await get("health");
+    const { model, problems } = await get("health");
     if (state.outage) askAgain({ outage: null });
-    change({ problems });
+    change({ model, problems });
   } catch (error) {
     change({ outage: error.message });
   }
@@ -59,18 +65,19 @@ async function send(method, path, body, key) {
   const headers = { "Content-Type": "application/json" };
   if (key) headers["X-API-Key"] = key.replace(/[^ -~]/g, "?"); // a header holds only ASCII, and so does a right key
   const signal = AbortSignal.timeout(1000 * PATIENCE_SECONDS);
+  const doubt = ["PUT", "DELETE"].includes(method) ? " The change may or may not have been made." : "";
   try {
     const response = await fetch(path, { method, headers, signal, cache: "no-store", body: JSON.stringify(body) });
     return { status: response.status, ok: response.ok, text: await response.text() };
   } catch {
-    if (signal.aborted) throw new Error(`The server did not answer within ${PATIENCE_SECONDS} seconds.`);
-    throw outage("The server cannot be reached.");
+    if (signal.aborted) throw new Error(`The server did not answer within ${PATIENCE_SECONDS} seconds.${doubt}`);
+    throw outage("The server cannot be reached.", doubt);
   }
 }
 
-function outage(message) {
-  change({ outage: message });
-  return new Error(message);
+function outage(cause, consequence = "") {
+  change({ outage: cause });
+  return new Error(cause + consequence);
 }
 
 /** JavaScript's numbers would round an integer beyond 2^53, so such a one becomes text. */

@@ -81,11 +81,14 @@ export function groupOf(group) {
 /** The changes that replace a whole group with `values`. */
 export function asGroup(group, values = {}) {
   const cleared = Object.keys(groupOf(group)).map((column) => [column, null]);
-  return Object.fromEntries([...cleared, ...Object.entries(values)].map(([column, value]) => [`${group}.${column}`, value]));
+  return Object.fromEntries(
+    [...cleared, ...Object.entries(values)].map(([column, value]) => [`${group}.${column}`, value]),
+  );
 }
 
 export const addTo = (name, value) => go({ [name]: [...new Set([...state.view.getAll(name), String(value)])] });
-export const takeFrom = (name, value) => go({ [name]: state.view.getAll(name).filter((other) => other !== String(value)) });
+export const takeFrom = (name, value) =>
+  go({ [name]: state.view.getAll(name).filter((other) => other !== String(value)) });
 
 /**
  * The server's answer to `question`, as { value, waiting, error }, for a part of the page that is being drawn.
@@ -106,7 +109,10 @@ export function ask(name, question, load) {
     change();
   };
   state.answers.set(name, answer);
-  load(question, { previous: previous?.value, isWanted }).then((value) => settle({ value }), (error) => settle({ error }));
+  load(question, { previous: previous?.value, isWanted }).then(
+    (value) => settle({ value }),
+    (error) => settle({ error }),
+  );
   return answer;
 }
 

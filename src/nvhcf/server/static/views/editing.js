@@ -45,7 +45,12 @@ function taskForm({ title, verb, task }, ...children) {
     h("h2", { id: `${kind}-title`, class: "title" }, title),
     ...children,
     h("p", { class: "problem", role: "alert" }, problem),
-    h("div", { class: "actions" }, button(busy ? "Close" : "Cancel", close), h("button", { class: "primary" }, busy ? "Working…" : verb)),
+    h(
+      "div",
+      { class: "actions" },
+      button(busy ? "Close" : "Cancel", close),
+      h("button", { class: "primary" }, busy ? "Working…" : verb),
+    ),
   );
 }
 
@@ -86,10 +91,19 @@ async function readAll(values) {
 function savingForm(_, { id, values, typedId }) {
   const readings = ask("saved values", { side: "item", values }, readValues);
   const fact = ([column, { value }]) => h("div", {}, h("dt", {}, column), h("dd", {}, asText(value) || "(none)"));
-  const summary = (read) => [h("dl", { class: "facts" }, Object.entries(read).map(fact)), ...Object.entries(read).map(readingNote)];
+  const summary = (read) => [
+    h("dl", { class: "facts" }, Object.entries(read).map(fact)),
+    ...Object.entries(read).map(readingNote),
+  ];
   return taskForm(
-    { title: id ? `Change item ${id} in the live catalogue?` : "Add this item to the live catalogue?", verb: "Save", task: save },
-    hint("Customers' lists follow at once. These values outlast a retrain, and override the catalogue file's for this id."),
+    {
+      title: id ? `Change item ${id} in the live catalogue?` : "Add this item to the live catalogue?",
+      verb: "Save",
+      task: save,
+    },
+    hint(
+      "Customers' lists follow at once. These values outlast a retrain, and override the catalogue file's for this id.",
+    ),
     awaited(readings, summary),
     !id && idField("Its id in your shop", typedId),
   );

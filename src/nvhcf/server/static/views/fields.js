@@ -38,7 +38,7 @@ export function field(spec) {
     "div",
     { class: "field" },
     h("label", { for: id }, label),
-    h("div", { class: "control" }, input, found && optionList(spec, found, typing)),
+    h("div", {}, input, found && optionList(spec, found, typing)),
     h("p", { id: `${id}-note`, class: problem ? "problem" : "warning", "aria-live": "polite" }, problem ?? note),
   );
 }
@@ -106,7 +106,12 @@ function optionList(spec, { value: options = [], waiting, error }, typing) {
   const option = ({ value, text, detail }, position) => {
     const isActive = position === typing.active;
     const props = { id: `${spec.id}-option-${position}`, role: "option", "aria-selected": String(isActive) };
-    return h("li", { ...props, onclick: () => choose(spec, value) }, span("name clamp", text), span("hint clamp", detail));
+    return h(
+      "li",
+      { ...props, onclick: () => choose(spec, value) },
+      span("name clamp", text),
+      span("hint clamp", detail),
+    );
   };
   const absence = error?.message ?? (waiting ? "Searching…" : `Nothing matches “${typing.search.trim()}”.`);
   const listProps = { id: `${spec.id}-options`, role: "listbox", "aria-label": spec.label };

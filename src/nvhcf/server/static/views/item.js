@@ -10,7 +10,11 @@ import { describeUnknown } from "./fields.js";
 import { awaited, button, hint, named, percent, span, thumbnail, warning } from "./parts.js";
 
 const REASONS = 8;
-const GENERAL_REASONS = { popularity: "Its popularity", trend: "Its recent trend", repeat: "Their earlier purchases of it" };
+const GENERAL_REASONS = {
+  popularity: "Its popularity",
+  trend: "Its recent trend",
+  repeat: "Their earlier purchases of it",
+};
 const TRIAL = "trial";
 
 /** The trial in the address: the id of the stored item that it changes, or "" for a new one, and the typed values. */
@@ -39,7 +43,11 @@ export function itemPanel(shop, list) {
   if (state.wide) return content && h("section", props, content);
   const close = () => go({ item: null, show: null });
   const closer = h("div", { class: "actions closer" }, button("Close", close));
-  return h("dialog", { ...props, "data-shown": Boolean(content), onclose: content && close }, content && [closer, content]);
+  return h(
+    "dialog",
+    { ...props, "data-shown": Boolean(content), onclose: content && close },
+    content && [closer, content],
+  );
 }
 
 /** Leads back to a trial while something else is open. */
@@ -48,7 +56,12 @@ export function trialNotice({ items }) {
   if (!trial || isTrialOpen()) return null;
   const name = trial.values[items.title] || (trial.id ? `item ${trial.id}` : "a new item");
   const show = button("Show the trial", () => go({ item: null, show: TRIAL }));
-  return h("div", { id: "trial-notice", class: "card notice" }, h("p", {}, `You are trying ${name}. Nothing is stored.`), show);
+  return h(
+    "div",
+    { id: "trial-notice", class: "card notice" },
+    h("p", {}, `You are trying ${name}. Nothing is stored.`),
+    show,
+  );
 }
 
 function panelContent(shop, id) {
@@ -56,7 +69,13 @@ function panelContent(shop, id) {
   const answer = ask("item", { id, trial, person: viewedPerson(), rules: viewedRules() }, loadReport);
   const isAboutIt = answer.value?.id === id; // a button must never act on an item other than the one in the address
   const show = (report) => reportBody(shop, report);
-  return h("div", {}, trial && trialActions(shop, trial), awaited(isAboutIt ? answer : { ...answer, value: undefined }, show));
+  // Each item gets an element of its own, which starts scrolled to the top.
+  return h(
+    "div",
+    { id: `about-${encodeURIComponent(id)}`, class: "scrolls" },
+    trial && trialActions(shop, trial),
+    awaited(isAboutIt ? answer : { ...answer, value: undefined }, show),
+  );
 }
 
 async function loadReport({ id, trial, person, rules }) {
@@ -85,25 +104,48 @@ function trialActions({ mayWrite }, trial) {
 function reportBody({ items, users, mayWrite }, report) {
   const { id, row, rank, readings, isNew } = report;
   const name = isNew ? asText(row[items.title]) || "A new item" : items.name(row);
-  const line = (table, other, open) => h("li", {}, button(named(table, other), () => open(table.id(other))));
+  const line = (table, other, open) =>
+    h(
+      "li",
+      {},
+      button(named(table, other), () => open(table.id(other))),
+    );
   const showUser = (user) => go({ user, past: null, ...(!state.wide && { item: null, show: null }) });
   return [
-    h("div", { class: "headline" }, items.pictureOf(row) && thumbnail(items, row), h("h2", { id: "item-name", class: "title" }, name)),
+    h(
+      "div",
+      { class: "headline" },
+      items.pictureOf(row) && thumbnail(items, row),
+      h("h2", { id: "item-name", class: "title" }, name),
+    ),
     facts(items, row, isNew),
     h("div", {}, Object.entries(readings).map(readingNote)),
-    h("p", { id: "item-rank", class: "hint" }, rank ? `It is number ${rank} in this list.` : "It is not among the first 100 of this list."),
+    h(
+      "p",
+      { id: "item-rank", class: "hint" },
+      rank ? `It is number ${rank} in this list.` : "It is not among the first 100 of this list.",
+    ),
     h("h3", {}, "Why it scores as it does"),
     reasonList(items, report),
     h("h3", {}, "Items like it"),
-    h("ul", { id: "similar", class: "lines" }, report.similar.map((other) => line(items, other, (item) => go({ item })))),
-    h("h3", {}, "Who would get it"),
-    h("ul", { id: "audience", class: "lines" }, report.audience.map((other) => line(users, other, showUser))),
-    id !== null && h(
-      "div",
-      { class: "actions" },
-      button("Try other values", () => openEditor(id)),
-      mayWrite && button("Remove…", () => openRemoval(id, name)),
+    h(
+      "ul",
+      { id: "similar", class: "lines" },
+      report.similar.map((other) => line(items, other, (item) => go({ item }))),
     ),
+    h("h3", {}, "Who would get it"),
+    h(
+      "ul",
+      { id: "audience", class: "lines" },
+      report.audience.map((other) => line(users, other, showUser)),
+    ),
+    id !== null &&
+      h(
+        "div",
+        { class: "actions" },
+        button("Try other values", () => openEditor(id)),
+        mayWrite && button("Remove…", () => openRemoval(id, name)),
+      ),
   ];
 }
 
@@ -125,14 +167,24 @@ function reasonList(items, { reasons, liked }) {
   const rows = new Map(liked.map((row) => [items.id(row), row]));
   const cause = ({ kind, name }) => {
     if (kind === "history") return `Liked ${items.name(rows.get(name) ?? { item_id: name })}`;
-    return GENERAL_REASONS[kind] ?? `${kind === "item" ? "Its" : "Their"} ${name.replace("=", ": ")}`;
+    const text = items.columns.find((column) => column.type === "text" && name.startsWith(`${column.name}=`));
+    if (kind === "item") return `Its ${text?.name ?? name.replace("=", ": ")}`;
+    return GENERAL_REASONS[kind] ?? `Their ${name.replace("=", ": ")}`;
   };
-  const lines = strongest.sort((a, b) => b.effect - a.effect).map((reason) => effectLine(cause(reason), reason.effect, largest));
+  const lines = strongest
+    .sort((a, b) => b.effect - a.effect)
+    .map((reason) => effectLine(cause(reason), reason.effect, largest));
   return h("ul", { id: "reasons" }, lines);
 }
 
 function effectLine(cause, effect, largest) {
   const sign = effect < 0 ? "down" : "up";
   const bar = span(`effect ${sign}`, h("i", { style: `width: ${percent(Math.abs(effect) / largest)}` }));
-  return h("li", {}, span("clamp", cause), bar, span(`number ${sign}`, `${effect < 0 ? "−" : "+"}${Math.abs(effect).toFixed(2)}`));
+  return h(
+    "li",
+    {},
+    span("clamp", cause),
+    bar,
+    span(`number ${sign}`, `${effect < 0 ? "−" : "+"}${Math.abs(effect).toFixed(2)}`),
+  );
 }

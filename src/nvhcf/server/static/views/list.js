@@ -30,7 +30,12 @@ export function listCard({ items }, list) {
   const user = state.view.get("user");
   const heading = h("h2", { id: "list-title", class: "title" }, user ? `For user ${user}` : "For a new visitor");
   const show = (value) => listBody(items, value, openItem(list));
-  return h("section", { id: "list", class: "card", tabindex: -1, "aria-labelledby": "list-title" }, heading, awaited(list, show));
+  return h(
+    "section",
+    { id: "list", class: "card", tabindex: -1, "aria-labelledby": "list-title" },
+    heading,
+    awaited(list, show),
+  );
 }
 
 function listBody(items, { source, entries, earlier }, open) {
@@ -38,10 +43,17 @@ function listBody(items, { source, entries, earlier }, open) {
   const ends = entries.flatMap(({ score, score_std }) => [score - score_std, score + score_std]);
   const scale = { low: Math.min(...ends), high: Math.max(...ends) + 1e-9 };
   const doubt = entries.reduce((sum, { score_std }) => sum + score_std, 0) / entries.length;
-  const legend = ["Each score has its standard deviation, on average ", h("strong", { id: "doubt" }, `± ${doubt.toFixed(2)}`)];
+  const legend = [
+    "Each score has its standard deviation, on average ",
+    h("strong", { id: "doubt" }, `± ${doubt.toFixed(2)}`),
+  ];
   return [
     h("div", { class: "legend" }, hint(SOURCES[source]), hint(...legend)),
-    h("ol", {}, entries.map((entry, rank) => listRow(items, entry, { rank, earlier, scale, open }))),
+    h(
+      "ol",
+      {},
+      entries.map((entry, rank) => listRow(items, entry, { rank, earlier, scale, open })),
+    ),
   ];
 }
 
@@ -55,7 +67,11 @@ function listRow(items, { row, score, score_std }, { rank, earlier, scale, open 
     thumbnail(items, row),
     named(items, row),
     movement(earlier ? earlier.indexOf(id) : rank, rank),
-    span("score number", span("", score.toFixed(2), span("hint", ` ± ${score_std.toFixed(2)}`)), interval(score, score_std, scale)),
+    span(
+      "score number",
+      span("", score.toFixed(2), span("hint", ` ± ${score_std.toFixed(2)}`)),
+      interval(score, score_std, scale),
+    ),
     span(
       "buttons",
       button("Like", () => like(id, name), { "aria-label": `Like ${name}` }),

@@ -44,7 +44,11 @@ async function loadShop() {
 function listTab(shop) {
   const list = askForList();
   const controls = h("div", { class: "column" }, personCard(shop), sessionCard(shop), rulesCard(shop));
-  return [controls, h("div", { id: "list-tab", class: "column" }, trialNotice(shop), listCard(shop, list)), itemPanel(shop, list)];
+  return [
+    controls,
+    h("div", { id: "list-tab", class: "column" }, trialNotice(shop), listCard(shop, list)),
+    itemPanel(shop, list),
+  ];
 }
 
 function placementsTab(shop) {
@@ -64,7 +68,14 @@ function header(shop, current) {
     h("h1", {}, "nvhcf ", span("light", "explorer")),
     h("nav", { "aria-label": "Views" }, Object.entries(TABS).map(link), h("a", { href: "docs" }, "API")),
     h("p", { id: "about" }, sizes?.join(" · ")),
-    shop && !shop.mayWrite && h("p", { id: "read-only" }, "This key only reads. ", button("Use another", () => useKey(""), { class: "link" })),
+    shop &&
+      !shop.mayWrite &&
+      h(
+        "p",
+        { id: "read-only" },
+        "This key only reads. ",
+        button("Use another", () => useKey(""), { class: "link" }),
+      ),
     shop && button("Try a new item", () => openEditor(), { class: "primary" }),
   );
 }
@@ -85,7 +96,14 @@ function keyForm() {
     event.preventDefault();
     useKey(event.target.elements.key.value.trim());
   };
-  const input = h("input", { id: "key", type: "password", autocomplete: "off", required: true, "aria-describedby": "key-note" });
+  const input = h("input", {
+    id: "key",
+    type: "password",
+    autocomplete: "off",
+    required: true,
+    autofocus: true,
+    "aria-describedby": "key-note",
+  });
   return h(
     "form",
     { id: "unlock", class: "card", onsubmit },

@@ -31,13 +31,18 @@ export function awaited({ value, waiting, error }, show) {
 /** Things that a click takes out. Each is { text, remove }. */
 export function chips(id, entries) {
   const chip = ({ text, remove }) => button(span("clamp", text), remove, { "aria-label": `Take out ${text}` });
-  return h("ul", { id, class: "chips" }, entries.map((entry) => h("li", {}, chip(entry))));
+  return h(
+    "ul",
+    { id, class: "chips" },
+    entries.map((entry) => h("li", {}, chip(entry))),
+  );
 }
 
 /** The item's picture, or else a badge in the colour of its broadest category, so that a list's mix shows. */
 export function thumbnail(items, row) {
   const picture = items.pictureOf(row);
-  if (picture) return h("img", { class: "badge", alt: "", referrerpolicy: "no-referrer", loading: "lazy", src: picture });
+  if (picture)
+    return h("img", { class: "badge", alt: "", referrerpolicy: "no-referrer", loading: "lazy", src: picture });
   const column = items.broadest;
   const hue = column ? 20 + (360 * column.values.indexOf(row[column.name])) / column.values.length : 270;
   const letters = [...String(row[column?.name] ?? row[items.title] ?? items.id(row))].slice(0, 3).join("");
@@ -50,8 +55,18 @@ export function named(table, row) {
 }
 
 export function table(label, headings, rows) {
-  const head = h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const head = h(
+    "tr",
+    {},
+    headings.map((text) => h("th", { scope: "col" }, text)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((cell) => h("td", {}, cell)),
+    ),
+  );
   const content = h("table", {}, h("thead", {}, head), h("tbody", {}, body));
   return h("div", { class: "scrolls", tabindex: 0, role: "group", "aria-label": label }, content);
 }

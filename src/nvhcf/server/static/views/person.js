@@ -38,7 +38,11 @@ export function personCard({ users, items }) {
       commit: showUser,
       note: user && row === null ? `The model has no user “${user}”, so they count as a new visitor.` : null,
     }),
-    h("div", { id: "profile" }, users.columns.map((column, n) => profileField(users, column, n, row, reading(column)))),
+    h(
+      "div",
+      { id: "profile" },
+      users.columns.map((column, n) => profileField(users, column, n, row, reading(column))),
+    ),
     strays.length > 0 && warning(`This model has no column for ${strays.join(", ")}, so that is left out.`),
     isEdited && user && hint("The typed values stand in for the stored ones. Nothing is stored."),
     user && stored.value && past(items, user),
@@ -49,7 +53,12 @@ function profileField(users, column, position, row, reading) {
   const parameter = `profile.${column.name}`;
   const stored = asTyped(row?.[column.name], column);
   const commit = (text) => go({ [parameter]: text === stored ? null : text });
-  return valueField(users, column, { id: `profile-${position}`, value: state.view.get(parameter) ?? stored, commit, reading });
+  return valueField(users, column, {
+    id: `profile-${position}`,
+    value: state.view.get(parameter) ?? stored,
+    commit,
+    reading,
+  });
 }
 
 function past(items, user) {
@@ -58,7 +67,12 @@ function past(items, user) {
     const { verdicts, events } = await get("explorer/history", page);
     return { verdicts: Object.entries(verdicts), events: await withRows(events), offset: page.offset };
   });
-  return h("div", { id: "past", tabindex: -1 }, h("h3", {}, "Their past"), awaited(answer, (page) => pastPage(items, page)));
+  return h(
+    "div",
+    { id: "past", tabindex: -1 },
+    h("h3", {}, "Their past"),
+    awaited(answer, (page) => pastPage(items, page)),
+  );
 }
 
 function pastPage(items, { verdicts, events, offset }) {
@@ -69,21 +83,34 @@ function pastPage(items, { verdicts, events, offset }) {
   const end = offset + events.length;
   return [
     hint(`${counted(total, "event")}: ${tally}`),
-    h("ol", { id: `past-from-${offset}`, class: "lines scrolls" }, events.map((event) => pastEvent(items, event))),
-    total > EVENTS_A_PAGE && h(
-      "div",
-      { class: "pages hint" },
-      offset > 0 && turn("Newer", offset - EVENTS_A_PAGE),
-      span("", `${offset + 1} to ${end}`),
-      end < total && turn("Older", end),
+    h(
+      "ol",
+      { id: `past-from-${offset}`, class: "lines scrolls" },
+      events.map((event) => pastEvent(items, event)),
     ),
+    total > EVENTS_A_PAGE &&
+      h(
+        "div",
+        { class: "pages hint" },
+        offset > 0 && turn("Newer", offset - EVENTS_A_PAGE),
+        span("", `${offset + 1} to ${end}`),
+        end < total && turn("Older", end),
+      ),
   ];
 }
 
 function pastEvent(items, { row, verdict, event, timestamp }) {
   const facts = [event, timestamp?.slice(0, 10)].filter(Boolean).map((fact) => ` · ${fact}`);
-  const text = span("named", span("name clamp", items.name(row)), span("hint", span(`verdict ${verdict}`, verdict), facts));
-  return h("li", {}, button(text, () => go({ tab: null, item: items.id(row) })));
+  const text = span(
+    "named",
+    span("name clamp", items.name(row)),
+    span("hint", span(`verdict ${verdict}`, verdict), facts),
+  );
+  return h(
+    "li",
+    {},
+    button(text, () => go({ tab: null, item: items.id(row) })),
+  );
 }
 
 export function sessionCard({ items }) {
@@ -102,6 +129,10 @@ export function sessionCard({ items }) {
 export function itemChips(items, parameter) {
   const ids = state.view.getAll(parameter);
   const { value: rows, waiting } = ask(`rows of ${parameter}`, ids, (asked) => rowsOf("item", asked));
-  const name = (id) => (rows?.has(id) ? items.name(rows.get(id)) : `Item ${id}${rows && !waiting ? " (not in this model)" : ""}`);
-  return chips(`${parameter}-chips`, ids.map((id) => ({ text: name(id), remove: () => takeFrom(parameter, id) })));
+  const name = (id) =>
+    rows?.has(id) ? items.name(rows.get(id)) : `Item ${id}${rows && !waiting ? " (not in this model)" : ""}`;
+  return chips(
+    `${parameter}-chips`,
+    ids.map((id) => ({ text: name(id), remove: () => takeFrom(parameter, id) })),
+  );
 }

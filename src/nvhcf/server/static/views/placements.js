@@ -33,7 +33,10 @@ export function shoppingCard({ items }) {
 export function placementCards({ items }) {
   const site = ask("site", state.view.get("product"), loadSite);
   return awaited(site, (value) => [
-    hint("Previews are not recorded, and never show a control group's list. ", describeRules("Every list", value.always)),
+    hint(
+      "Previews are not recorded, and never show a control group's list. ",
+      describeRules("Every list", value.always),
+    ),
     ...PAGES.map((page) => pageCard(items, page, value)),
   ]);
 }
@@ -50,25 +53,41 @@ function pageCard(items, { id, title, needs }, { placements, product, candidates
   if (!own.length) return null;
   const basket = state.view.getAll("basket");
   if (needs === "item_id" && !product) return card(id, title, null, warning("This model does not have that product."));
-  if (needs === "basket" && !basket.length) return card(id, title, null, hint("Add an item to the basket to see what completes it."));
+  if (needs === "basket" && !basket.length)
+    return card(id, title, null, hint("Add an item to the basket to see what completes it."));
   const given = { item_id: product?.item_id, basket, items: candidates };
   const context = needs ? { [needs]: given[needs] } : {};
   const shown = needs === "item_id" && h("div", { id: "product" }, tile(items, product));
-  return card(id, title, null, shown, own.map((placement) => preview(items, placement, context)));
+  return card(
+    id,
+    title,
+    null,
+    shown,
+    own.map((placement) => preview(items, placement, context)),
+  );
 }
 
 function preview(items, { name, kind, rules, control }, context) {
   const answer = ask(`placement ${name}`, { name, context, person: viewedPerson() }, loadPreview);
   const tiles = (entries) =>
     entries.length
-      ? h("ol", { class: "tiles" }, entries.map(({ row }) => h("li", {}, tile(items, row))))
+      ? h(
+          "ol",
+          { class: "tiles" },
+          entries.map(({ row }) => h("li", {}, tile(items, row))),
+        )
       : hint("This list is empty.");
   const experiment = control && `${Math.round(100 * control.share)}% of users get “${control.kind}” instead. `;
   return h(
     "div",
     { class: "placement", "data-name": name },
     h("h3", { class: "title" }, name),
-    hint(`The kind is “${kind}”. `, describeRules("It", rules), experiment, describeTotals(askForResults().value, name)),
+    hint(
+      `The kind is “${kind}”. `,
+      describeRules("It", rules),
+      experiment,
+      describeTotals(askForResults().value, name),
+    ),
     awaited(answer, tiles),
   );
 }

@@ -11,7 +11,8 @@ const VERDICT_COLOURS = { better: "up", worse: "down" };
 
 const whole = (count) => count.toLocaleString("en");
 const rate = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 3 }) ?? "–";
-const signed = (share) => share.toLocaleString("en", { style: "percent", signDisplay: "always", maximumFractionDigits: 1 });
+const signed = (share) =>
+  share.toLocaleString("en", { style: "percent", signDisplay: "always", maximumFractionDigits: 1 });
 const viewedDays = () => Number(state.view.get("days")) || 7;
 
 export function askForResults() {
@@ -29,10 +30,16 @@ export function describeTotals(results, placement) {
 
 export function resultCards() {
   const answer = askForResults();
-  const option = (days) => h("option", { value: days, selected: days === viewedDays() }, `The last ${counted(days, "day")}`);
+  const option = (days) =>
+    h("option", { value: days, selected: days === viewedDays() }, `The last ${counted(days, "day")}`);
   const periods = [...new Set([...PERIODS, viewedDays()])].map(option);
   const period = h("select", { "aria-label": "Period", onchange: ({ target }) => go({ days: target.value }) }, periods);
-  const actions = h("div", { class: "actions" }, period, button("Refresh", () => askAgain()));
+  const actions = h(
+    "div",
+    { class: "actions" },
+    period,
+    button("Refresh", () => askAgain()),
+  );
   return card("results", "What the placements earned", actions, awaited(answer, resultTables));
 }
 
@@ -42,7 +49,11 @@ function resultTables({ rows, lifts }) {
     table("Counts", ["Placement", "Model", "Lists", "Empty lists", "Clicks", "Purchases"], rows.map(countCells)),
     h("h3", {}, "Against the control group"),
     lifts.length
-      ? table("Lifts", ["Placement", "Measure", "Verdict", "Lift", "95% interval", "Value", "Control", "Users"], lifts.map(liftCells))
+      ? table(
+          "Lifts",
+          ["Placement", "Measure", "Verdict", "Lift", "95% interval", "Value", "Control", "Users"],
+          lifts.map(liftCells),
+        )
       : hint("No placement with a control group has served a list."),
   ];
 }

@@ -37,8 +37,13 @@ function conditionChip([name, value]) {
 
 function ruleFields(items, column, id) {
   if (column.type === "number" || column.type === "date") {
-    return h("div", { class: "range" }, ["from", "to"].map((end) => boundField(column, end, `${id}-${end}`)));
+    return h(
+      "div",
+      { class: "range" },
+      ["from", "to"].map((end) => typedRule(column, end, `${id}-${end}`)),
+    );
   }
+  if (column.type === "text") return typedRule(column, "contains", id);
   const matchFlag = async (text) => YES_OR_NO.filter(({ value }) => value.startsWith(text.trim().toLowerCase()));
   const suggest = column.type === "flag" ? matchFlag : suggestValues(items, column);
   const commit = (value) => addTo(`is.${column.name}`, value);
@@ -46,11 +51,11 @@ function ruleFields(items, column, id) {
   return field({ id, label: column.name, placeholder, picks: true, suggest, commit });
 }
 
-function boundField(column, end, id) {
-  const parameter = `${end}.${column.name}`;
+function typedRule(column, test, id) {
+  const parameter = `${test}.${column.name}`;
   return field({
     id,
-    label: `${column.name} ${end}`,
+    label: `${column.name} ${test}`,
     value: state.view.get(parameter) ?? "",
     inputmode: column.type === "number" ? "decimal" : null,
     placeholder: column.type === "date" ? "2024-01-31" : null,
