@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from nvhcf.data import forks as _forks  # noqa: F401 (it has to be watching before the process forks)
 from nvhcf.errors import DataWarning, InputError, ModelFileError, NotFittedError, NVHCFError
 
 if TYPE_CHECKING:

@@ -7,30 +7,50 @@ import polars as pl
 
 from nvhcf.arrays import Ints
 from nvhcf.data.events.arrays import EventLog
-from nvhcf.data.ids import id_key
+from nvhcf.data.ids import IdMap, id_key, unite
 from nvhcf.data.schema import FeatureRows
 from nvhcf.errors import InputError
 from nvhcf.runtime.arguments import ids_in
 from nvhcf.runtime.state import State, events_in
 
 
-def merge_users(state: State, visitors: Any, into: Any) -> None:
-    account, visitor_ids = ids_in(into, "into"), ids_in(visitors, "users")
-    if len(account) != 1 or account.null_count() or visitor_ids.null_count():
-        raise InputError("merge_users takes the ids of the users to merge, and under into the id of one account.")
-    rows = state.users.ids.lookup([id_ for id_ in visitor_ids if id_key(id_) != id_key(account[0])])
-    rows = np.unique(rows[rows >= 0])
+def merge_users(state: State, users: Any, into: Any) -> None:
+    visitors, accounts = ids_in(users, "users"), ids_in(into, "into")
+    if len(accounts) not in (1, len(visitors)) or accounts.null_count() or visitors.null_count():
+        raise InputError("merge_users takes the ids of the users to merge, and under into one account or one for each.")
+    if len(accounts) == 1:
+        accounts = accounts.new_from_index(0, len(visitors))
+    final = _final_accounts(visitors, accounts)
+    rows = state.users.ids.lookup(list(final))
+    rows, owners = rows[rows >= 0], accounts.gather(np.array(list(final.values()), np.uint32)[rows >= 0])
     if not len(rows):
         return
     events = events_in(*state.events.select(rows))
-    owner = account.new_from_index(0, len(events))
-    log = EventLog(owner, state.items.ids.take(events.item), events.weight, events.time, events.kind, events.basket)
-    state.update(log, _profile(state, account, rows), None)
+    items = state.items.ids.take(events.item)
+    log = EventLog(owners.gather(events.user), items, events.weight, events.time, events.kind, events.basket)
+    state.update(log, _profiles(state, rows, owners), None)
     state.remove(rows, rows[:0])
 
 
-def _profile(state: State, account: pl.Series, visitors: Ints) -> FeatureRows:
-    """The account's own values, and a visitor's where it has none."""
-    profiles = state.users.rows(np.append(state.users.ids.lookup(account), visitors))
-    table = profiles.select(pl.all().drop_nulls().first())
-    return FeatureRows(account, table, state.users.encoder.transform(table, 1))
+def _final_accounts(visitors: pl.Series, accounts: pl.Series) -> dict[str, int]:
+    """For each visitor, the position of the account where their events end up if the pairs are merged in order."""
+    final: dict[str, int] = {}
+    pairs = list(enumerate(zip(map(id_key, visitors), map(id_key, accounts), strict=True)))
+    for position, (visitor, account) in reversed(pairs):
+        if visitor != account:
+            final[visitor] = final.get(account, position)
+    ends = {id_key(accounts[position]) for position in final.values()}
+    if circle := ends & final.keys():
+        raise InputError(f"User {min(circle)!r} is merged away and is then an account again. Make that two calls.")
+    return final
+
+
+def _profiles(state: State, visitors: Ints, owners: pl.Series) -> FeatureRows:
+    """Each account's own values, and a visitor's where it has none."""
+    accounts = unite([owners])
+    account = IdMap(accounts).lookup(owners)
+    rows = state.users.rows(np.append(state.users.ids.lookup(accounts), visitors))
+    if rows.width:
+        group = pl.Series("\0account", np.append(np.arange(len(accounts)), account))
+        rows = rows.group_by(group, maintain_order=True).agg(pl.all().drop_nulls().first()).drop(group.name)
+    return FeatureRows(accounts, rows, state.users.encoder.transform(rows, len(accounts)))
