@@ -51,13 +51,13 @@ class About(TypedDict):
 
 
 def about(served: Served) -> About:
-    return About(users=_describe(served.state.users), items=_describe(served.state.items), model=served.version)
+    return About(users=_describe(served.members("user")), items=_describe(served.members("item")), model=served.version)
 
 
 def find(served: Served, side: Side, search: Search) -> list[Features]:
     if search.id:
         return rows_of(served, side, search.id)
-    members = served.state.members(side)
+    members = served.members(side)
     exact = members.ids.lookup([search.search.strip()])
     best = dict.fromkeys([*exact[exact >= 0], *_best_matches(served, side, Words(search.search), search.k)])
     return _as_dicts(members, np.array(list(best)[: search.k], np.int32))
@@ -65,7 +65,7 @@ def find(served: Served, side: Side, search: Search) -> list[Features]:
 
 def rows_of(served: Served, side: Side, ids: Sequence[str]) -> list[Features]:
     """The stored rows of those ids that the model knows, in order."""
-    members = served.state.members(side)
+    members = served.members(side)
     rows = members.ids.lookup(list(ids))
     return _as_dicts(members, rows[rows >= 0])
 
@@ -89,7 +89,7 @@ def count_values(column: pl.Series) -> pl.DataFrame:
 
 def _best_matches(served: Served, side: Side, words: Words, k: int) -> list[int]:
     """The closest names come first, and among them whoever has the most likes."""
-    members = served.state.members(side)
+    members = served.members(side)
     table = members.table()
     ids = pl.nth(0).cast(pl.String)
     texts = [pl.nth(n) for n, dtype in enumerate(table.dtypes) if dtype == pl.String]
@@ -98,8 +98,7 @@ def _best_matches(served: Served, side: Side, words: Words, k: int) -> list[int]
 
     title = _title_of(members)
     names = table[title or table.columns[0]].gather(rows).cast(pl.String)
-    likes = served.state.scorer.interactions.likes
-    counts = (likes.rows if side == "user" else likes.columns).lengths(rows.to_numpy())
+    counts = served.count_likes(side, rows.to_numpy())
     matches = pl.DataFrame({"row": rows, "name": names, "likes": counts})
     order = [words.distance_to(pl.col("name")), -pl.col("likes").cast(pl.Int64), "row"]
     return matches.sort(order)["row"].head(k).to_list()

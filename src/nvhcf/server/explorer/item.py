@@ -49,7 +49,7 @@ def report_on(served: Served, item: str, question: Question) -> ItemReport:
 
 def report_on_trial(served: Served, item: str | None, values: Features, question: Question) -> ItemReport:
     """The values go into a copy of the model, so the report is the one that saving them would give."""
-    if len(served.state.users.ids) + len(served.state.items.ids) > MAX_TRIAL_MEMBERS:
+    if served.count("user") + served.count("item") > MAX_TRIAL_MEMBERS:
         limit = f"{MAX_TRIAL_MEMBERS:,} users and items"
         raise HTTPException(413, f"A trial copies the model, which would hold up the lists of one with over {limit}.")
     item = item or _NEW_ITEM

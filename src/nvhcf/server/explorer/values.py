@@ -29,7 +29,7 @@ class Reading(TypedDict):
 
 def suggest(served: Served, side: Side, column: str, search: str, k: int) -> list[Features]:
     """The column's values that match the search, each with the count of its rows."""
-    stored, reader = served.state.members(side).column(column, "column")
+    stored, reader = served.members(side).column(column, "column")
     if reader.type == "vector":
         return []
     words = Words(search)
@@ -38,7 +38,7 @@ def suggest(served: Served, side: Side, column: str, search: str, k: int) -> lis
 
 
 def read_values(served: Served, side: Side, typed: dict[str, str]) -> dict[str, Reading]:
-    encoder = served.state.members(side).encoder
+    encoder = served.members(side).encoder
     return {name: _read_value(encoder, name, text) for name, text in typed.items()}
 
 
