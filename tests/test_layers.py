@@ -7,7 +7,7 @@ import nvhcf
 
 LAYERS = [
     *("errors", "arrays", "compiled", "workers", "team", "torchrun", "data", "settings", "metrics"),
-    *("sparse", "ranking", "models", "runtime", "baselines", "evaluation"),
+    *("sparse", "ranking", "models", "journal", "runtime", "baselines", "evaluation"),
     *("reproduction", "server", "cli", "__main__"),
 ]
 

@@ -46,7 +46,9 @@ def continued(old: State, news: News, epochs: int | None, shown: bool | None) ->
     with progress_bar(shown) as progress:
         interactions = interactions_in(data, Likes.of(data.feedback))
         scorer, rounds = continue_scorer(old.scorer, interactions, former, epochs, progress)
-    return State.of(old.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+    state = State.of(old.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+    state.bookmark = old.bookmark
+    return state
 
 
 def interactions_in(data: Dataset, likes: Likes, team: Team = ALONE) -> Interactions:

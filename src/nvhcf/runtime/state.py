@@ -19,7 +19,7 @@ from nvhcf.models.interactions import Likes
 from nvhcf.models.scorer import Scorer
 from nvhcf.models.training.record import TrainingRecord
 from nvhcf.runtime.activity import Activity
-from nvhcf.runtime.archive import Origin
+from nvhcf.runtime.archive import Bookmark, Origin
 from nvhcf.runtime.members import Members
 from nvhcf.runtime.repeats import Purchases, RepeatRates
 from nvhcf.runtime.vocabulary import without_terms
@@ -49,6 +49,7 @@ class State:
     report: DataReport
     training: TrainingRecord
     origin: Origin | None = None
+    bookmark: Bookmark | None = None
     removals: int = 0  # each one numbers the rows anew
 
     @classmethod

@@ -17,7 +17,7 @@ from nvhcf.models.hybrid.scorer import HybridScorer
 from nvhcf.models.interactions import Interactions
 from nvhcf.models.paper.scorer import PaperScorer
 from nvhcf.models.training.record import Round, TrainingRecord
-from nvhcf.runtime.archive import Deferred, Origin, write_archive
+from nvhcf.runtime.archive import Bookmark, Deferred, Origin, write_archive
 from nvhcf.runtime.members import Members
 from nvhcf.runtime.repeats import RepeatRates
 from nvhcf.runtime.state import EVENT, State
@@ -35,6 +35,7 @@ def packed(state: State) -> Arrays:
         "report": state.report.to_dict(),
         "training": vars(state.training),
         "kinds": sorted(state.kinds),
+        "bookmark": state.bookmark,
     }
     arrays = {"about.json": np.frombuffer(json.dumps(about).encode(), np.uint8), "clock": np.array([state.clock])}
     for side, members in (("user", state.users), ("item", state.items)):
@@ -70,6 +71,7 @@ def unpacked(arrays: Arrays, workers: Workers, origin: Origin | None = None) -> 
         DataReport.from_dict(about["report"]),
         TrainingRecord([Round(*values) for values in about["training"]["rounds"]], about["training"]["seconds"]),
         origin,
+        Bookmark(*about["bookmark"]) if about.get("bookmark") else None,
     )
     state.kinds, state.repeat_rates = set(about["kinds"]), RepeatRates(arrays["repeats"])
     return state

@@ -39,5 +39,6 @@ class TrainingRecord:
 
 
 def _sparkline(values: list[float], width: int = 40) -> str:
+    """In ASCII, as the fonts and code pages of Windows lack the block characters."""
     low, span = min(values), max(values) - min(values) or 1
-    return "".join("▁▂▃▄▅▆▇█"[round(7 * (value - low) / span)] for value in values[:: -(-len(values) // width)])
+    return "".join("_.-:=+*#"[round(7 * (value - low) / span)] for value in values[:: -(-len(values) // width)])
