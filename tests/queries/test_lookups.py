@@ -10,7 +10,7 @@ import pytest
 from scipy.sparse import csr_matrix
 
 from nvhcf import NVHCF, DataWarning, InputError
-from nvhcf.runtime import explaining, sources
+from nvhcf.runtime import audiences, explaining, sources
 
 NEW_B = {"item_id": [901], "genre": ["B"], "brand": ["brand 1"], "price": [20], "in_stock": [True]}
 
@@ -22,7 +22,6 @@ def test_a_new_item_has_neighbours_and_an_audience_in_its_group(model):
     assert 901 not in neighbours
     assert (neighbours % 3 == 1).all()
     assert (audience % 3 == 1).mean() >= 0.9
-    assert (audience % 10 == 9).mean() < 0.5
 
 
 @pytest.mark.parametrize("side", ["user", "item"])
@@ -40,14 +39,28 @@ def test_neighbours_are_the_highest_cosines(model, side, monkeypatch):
     assert (std > 0).all()
 
 
-def test_an_audience_is_those_who_score_the_item_highest_and_have_not_seen_it(model, log):
+def test_an_audience_is_everyone_who_has_not_seen_the_item(model, log):
     model.update({"user_id": [0, 999], "item_id": [170, 1]})
-    scores = model.predict({"user_id": model.user_ids, "item_id": [4] * len(model.user_ids)})
-    expected = scores.join(log.filter(item_id=4), on="user_id", how="anti").sort("score", descending=True)
     found = model.recommend_users(4, 1000)
-    assert set(found["user_id"]) == set(expected["user_id"])
-    assert found["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-5)
-    assert len(model.recommend_users(4, 1000, filter_seen=False)) == len(scores)
+    assert set(found["user_id"]) == set(model.user_ids) - set(log.filter(item_id=4)["user_id"])
+    assert found["score"].is_sorted(descending=True)
+    assert len(model.recommend_users(4, 1000, filter_seen=False)) == len(model.user_ids)
+
+
+def test_an_audience_weighs_the_score_by_how_active_each_user_still_is(default, monkeypatch):
+    start, end = 1_600_000_000, 1_700_500_000
+    visits = {"gone": ([1, 7], start), "back": ([1, 7], end), "loyal": ([1, 7, 7, 7], end), "busy": ([1, 7, 10], end)}
+    rows = [{"user_id": user, "item_id": item, "timestamp": at} for user, (own, at) in visits.items() for item in own]
+    model = copy.deepcopy(default).update(rows)
+    audience = dict(model.recommend_users(4, 1000).select("user_id", "score").rows())
+    scores = model.predict({"user_id": list(visits), "item_id": [4] * 4})
+    gain = {user: audience[user] - score for user, _, score in scores.rows()}
+    assert gain["gone"] + 2 < gain["back"] < gain["busy"]
+    assert gain["loyal"] == pytest.approx(gain["back"], abs=1e-3)
+
+    monkeypatch.setattr(audiences, "_CANDIDATES", 100)
+    few = model.recommend_users(4, 5)
+    assert few["score"].to_list() == pytest.approx([audience[str(user)] for user in few["user_id"]], abs=1e-4)
 
 
 def test_conditions_speak_of_the_side_that_is_listed(default):

@@ -171,7 +171,7 @@ def _draw_picks(
     item = np.empty_like(visits.user)
     for first in range(0, len(item), _EVENTS_PER_BLOCK):  # keeps the temporary arrays small
         block = slice(first, first + _EVENTS_PER_BLOCK)
-        user, interest, second, _ = (column[block] for column in visits)
+        user, interest, second = visits.user[block], visits.interest[block], visits.second[block]
         shown = shelves.draw(rng, rng.choice(len(_LEVEL_SHARES), len(user), p=_LEVEL_SHARES), interest, _SHOWN)
         match = np.einsum("ed,esd->es", of_users[user], of_items.take(shown, axis=0)) / of_items.shape[1] ** 0.5
         appeal = _FLAVOUR_PULL * match - _SEASON_PULL * np.abs(season[shown] - second[:, None] / _SECONDS_OPEN)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nvhcf.arrays import Array, Flags, Floats, Ints, distinct, grown
+from nvhcf.compiled import kernel
 from nvhcf.data.events.arrays import Events
 from nvhcf.sparse.rows import Rows
 
@@ -21,10 +22,10 @@ _TREND_SHARE = 0.05  # of all likes, the latest, which make the trend
 _TREND_LIKES = (1_000, 50_000)  # at least and at most
 _TREND_HALF_LIVES = 3  # that pass within them
 
+_YOUNGEST = 0.03  # a like counts 1 / (this + the share of all likes that came later) towards a user's pace
+
 
 class Activity:
-    """Only likes with a time count here."""
-
     def __init__(self, events: Rows) -> None:
         self._events = events  # the model's own, by user
         self._likes_by_day: Counter[int] = Counter()
@@ -88,6 +89,19 @@ class Activity:
             self._results[key] = np.bincount(sold, minlength=n_items).astype(np.float32)
         return self._results[key]
 
+    def pace(self) -> Floats:
+        """For each user, how many items they have come to like, each counting less the longer ago that was."""
+        key = ("pace", len(self._events))
+        if key not in self._results:
+            days = np.array(sorted(self._likes_by_day) or [0])
+            counts = np.array([self._likes_by_day[day] for day in days.tolist()])
+            later = counts.sum() - counts.cumsum()
+            moments = np.column_stack([days, days + 1]).ravel() * DAY
+            ages = np.column_stack([later + counts, later]).ravel() / max(counts.sum(), 1)
+            start, stop, items, values = self._events.parts
+            self._results[key] = _pace(start, stop, items, values["weight"], values["time"], moments, ages)
+        return self._results[key]
+
     def since(self, start: float) -> Array:
         """The time, user, item and kind of every like from `start` on, oldest first."""
         if start < self._since:
@@ -125,7 +139,26 @@ class Activity:
             yield _likes(users, items, values["weight"], values["time"], values["kind"])
 
 
+@kernel
+def _pace(start: Ints, stop: Ints, items: Ints, weight: Floats, times: Array, moments: Array, ages: Array) -> Floats:
+    """`ages` is the share of all likes that came after each of the `moments`. A like without a time is middle-aged."""
+    pace = np.zeros(len(start), np.float32)
+    oldest = np.full(items.max() + 1 if len(items) else 0, -1.0)  # the age of this user's first like of each item
+    for user in range(len(start)):
+        own = slice(start[user], stop[user])
+        own_ages = np.where(np.isnan(times[own]), 0.5, np.interp(times[own], moments, ages))
+        for item, like, age in zip(items[own], weight[own], own_ages):  # noqa: B905 (numba has no strict)
+            if like > 0:
+                oldest[item] = max(oldest[item], age)
+        for item in items[own]:
+            if oldest[item] >= 0:
+                pace[user] += 1 / (_YOUNGEST + oldest[item])
+                oldest[item] = -1
+    return pace
+
+
 def _likes(user: Ints, item: Ints, weight: Floats, times: Array, kind: Ints) -> Array:
+    """Those with a time."""
     counts = (weight > 0) & ~np.isnan(times)
     likes = np.empty(np.count_nonzero(counts), _LIKE)
     for name, column in (("time", times), ("user", user), ("item", item), ("kind", kind)):

@@ -2,7 +2,10 @@
 
 import warnings
 from collections.abc import Mapping
+from inspect import currentframe
+from itertools import takewhile
 from os import PathLike
+from traceback import walk_stack
 from typing import Any
 
 import polars as pl
@@ -43,4 +46,7 @@ def warn_of_unknown(ids: pl.Series, unknown: Flags, where: str, noun: str = "ite
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=6)
+    """The warning points at the line that called the library."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    own = takewhile(lambda module: module.startswith("nvhcf."), modules)
+    warnings.warn(message, DataWarning, stacklevel=len(list(own)) + 1)
