@@ -19,7 +19,8 @@ class Lists(NamedTuple):
     def only(self, rows: Ints) -> "Lists":
         return Lists(self.items[rows], self.scores[rows])
 
-    def best(self, k: int) -> "Lists":
+    def best(self, k: int | None = None) -> "Lists":
+        """The highest k of each row, or all, in order."""
         order = np.argsort(-self.scores, axis=1, kind="stable")[:, :k]
         return Lists(np.take_along_axis(self.items, order, 1), np.take_along_axis(self.scores, order, 1))
 
@@ -53,7 +54,7 @@ class Caps(NamedTuple):
 def choose(
     candidates: Lists, k: int, caps: Caps, pins: Lists, pin_slots: Ints, vectors: Floats, aversion: float
 ) -> tuple[Lists, Flags]:
-    """The best k of each row under the caps, and whether the row ran out of candidates.
+    """The best k of each row of sorted candidates under the caps, and whether the row ran out of them.
 
     A candidate loses `aversion` times its highest cosine, by `vectors`, with the items above it. Pins have the first
     claim on the caps. Each goes to its slot, or to the end of a list that is too short for that.
@@ -84,6 +85,7 @@ def _choose(
     for user in range(len(items)):
         row, room = logits[user].copy(), limits.copy()
         likeness, compared = np.zeros(len(row), np.float32), np.zeros(len(row), np.int32)
+        first = 0  # the candidates before it are taken or ruled out
         waiting = []
         for pin, item in enumerate(pins[user]):
             if item >= 0 and _has_room(item, indptr, groups, room):
@@ -93,7 +95,12 @@ def _choose(
         for slot in range(best.shape[1]):
             winner, top = -1, np.float32(-np.inf)
             if not waiting or pin_slots[waiting[0]] > slot:
-                for n, item in enumerate(items[user]):
+                while first < len(row) and row[first] == -np.inf:
+                    first += 1
+                for n in range(first, len(row)):
+                    if logits[user, n] <= top:
+                        break
+                    item = items[user, n]
                     if row[n] > top and not _has_room(item, indptr, groups, room):
                         row[n] = -np.inf
                     while aversion and compared[n] < slot and row[n] > top:

@@ -78,8 +78,8 @@ class _Reranking:
             own, tried = source.only(short), candidates.only(short)
             own_bars = [Bar(bar.rows[short], bar.barred) for bar in bars]
             more = self._candidates(own, allowed, [*own_bars, _against(tried)])
-            longer = self._chosen(own, own_bars, pins.only(short), side_by_side(tried, more))
-            chosen.items[short], chosen.scores[short] = longer
+            longer = side_by_side(tried, more).best()
+            chosen.items[short], chosen.scores[short] = self._chosen(own, own_bars, pins.only(short), longer)
         return chosen
 
     def _candidates(self, source: Source, allowed: Ints | None, bars: Sequence[Bar]) -> Lists:
