@@ -103,6 +103,14 @@ class Scorer(ABC, Generic[Profiles]):
     def embeddings(self, side: Side) -> Embeddings:
         """Of every row, as views."""
 
+    def means(self, side: Side) -> Floats:
+        """Of every row's posterior, as a view."""
+        return self.embeddings(side).mean
+
+    def scales(self, side: Side, rows: Ints) -> Floats:
+        """The standard deviations of some rows' posteriors."""
+        return self.embeddings(side).std[rows].astype(np.float32)
+
     @abstractmethod
     def keep(self, users: Flags, items: Flags) -> None:
         """Drop all that belongs to the other users and items, and number the rest anew.."""
