@@ -73,8 +73,6 @@ def recommend(
         options["filter_seen"] = filter_seen or False
     if buy_again:
         options["buy_again"] = True
-    if details or user:
-        options["details"] = True
 
     if rank := Rank.own():
         if not (out and (everyone or user_list)):
@@ -88,6 +86,9 @@ def recommend(
 
     kind: Kind = "rerank" if rerank else "buy_again" if buy_again_only else "for_you"
     placements, name = rules.placements(kind, *PERSONAL, "trending")
+    shown = details or placements[name].details
+    if shown or user:
+        options["details"] = shown or "source"
     inputs = [user_list, history, profiles, baskets, item_list, exclude_pairs, *rules.paths()]
     model = asking.load(model_file, out, inputs, threads, device)
     placements.check(model)
@@ -106,7 +107,7 @@ def recommend(
         **options,
     )
     if user:
-        batches = _pointing_out_strangers(batches, details or placements[name].details)
+        batches = _pointing_out_strangers(batches, bool(shown))
     asking.deliver(batches, out, lambda lists: asking.with_names(lists, model, "item_id"))
 
 
@@ -115,4 +116,4 @@ def _pointing_out_strangers(batches: Iterable["pl.DataFrame"], details: bool) ->
     for batch in batches:
         for user in batch.filter(source="fallback")["user_id"].unique(maintain_order=True):
             note(f"Warning: Nothing is known about user {user!r}, so their list is a general one.")
-        yield batch if details else batch.drop("score_std", "source")
+        yield batch if details else batch.drop("source")

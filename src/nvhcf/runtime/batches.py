@@ -48,7 +48,7 @@ def _ids(model: "NVHCF", users: Any) -> pl.Series:
 
 
 def _batches(
-    model: "NVHCF", plan: Plan, users: Any, share: tuple[int, int], inputs: dict[str, Any], details: bool
+    model: "NVHCF", plan: Plan, users: Any, share: tuple[int, int], inputs: dict[str, Any], details: bool | str
 ) -> Iterator[pl.DataFrame]:
     if plan.kind not in ("rerank", "trending"):
         yield from model.recommend_batches(users, share=share, **plan.keywords(**inputs))
@@ -58,8 +58,9 @@ def _batches(
     users = users[len(users) * n // shares : len(users) * (n + 1) // shares]
     same_for_all = plan.run(model, **inputs) if plan.kind == "trending" else None
     if same_for_all is not None and details:  # so that both groups of a placement have the same columns
-        same_for_all.insert_column(3, pl.lit(None, pl.Float32).alias("score_std"))
-        same_for_all.insert_column(4, pl.lit("trending").alias("source"))
+        same_for_all.insert_column(3, pl.lit("trending").alias("source"))
+        if details != "source":
+            same_for_all.insert_column(3, pl.lit(None, pl.Float32).alias("score_std"))
     length = len(ids_in(plan.keywords(**inputs)["items"], "items") if same_for_all is None else same_for_all)
     size = _ROWS_A_BATCH // (length + 1) + 1
     for start in range(0, len(users) or 1, size):

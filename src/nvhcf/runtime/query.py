@@ -120,7 +120,9 @@ class Query(ListQuery):
     buy_again: bool | Literal["only"] = Field(
         default=False, description='Also offer past purchases, or with "only" nothing else.'
     )
-    details: bool = Field(default=False, description="Add each score's uncertainty and each list's source.")
+    details: bool | Literal["source"] = Field(
+        default=False, description='Add the uncertainty of scores and the source of lists, or only the "source".'
+    )
 
 
 Always = Rules | Sequence[Rules] | None  # standing rules, which hold on top of a query's own
@@ -146,7 +148,7 @@ class Options(ListOptions, total=False):
 
     filter_seen: bool | Sequence[str]
     buy_again: bool | Literal["only"]
-    details: bool
+    details: bool | Literal["source"]
 
 
 _EXPECTED = {
@@ -154,6 +156,7 @@ _EXPECTED = {
     "offset": f"a whole number from 0 to {MAX_OFFSET:,}",
     "filter_seen": "True, False or a list of event types",
     "buy_again": "True, False or 'only'",
+    "details": "True, False or 'source'",
     "max_per": "a dict from a column to a whole number of at least 1",
     "where": "a dict from a column to a value, a list of values, or a dict with keys among "
     + ", ".join(get_args(Operator)),

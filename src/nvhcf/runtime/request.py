@@ -95,21 +95,22 @@ class Request:
         items = self._state.items.ids.column(best[filled])
         columns: Columns = {"user_id": users, "item_id": items, "rank": ranks, "score": scores[filled]}
         if details:
-            spread, source = details
-            columns |= {"score_std": spread[filled], "source": _SOURCES[source[filled]]}
+            source, *spread = details
+            columns |= {"score_std": spread[0][filled]} if spread else {}
+            columns["source"] = _SOURCES[source[filled]]
         return columns | self.rules.columns(best[filled])
 
     def ranked(self, part: slice) -> Sequence[Array]:
-        """Users x k of items and scores, and with details of spreads and sources, in the order of the request."""
+        """Users x k of items and scores, and with details of sources and spreads, in the order of the request."""
         groups = self._users.groups(part)
         if len(groups) == 1:
             return self._rank(groups[0])
-        types = (np.int32, np.float32, np.float32, np.uint32)[: 4 if self._query.details else 2]
-        tables = [np.empty((part.stop - part.start, self.rules.k), dtype) for dtype in types]
-        for group in groups:
-            for table, own in zip(tables, self._rank(group), strict=True):
-                table[group.positions - part.start] = own
-        return tables
+        if not groups:
+            dtypes = np.int32, np.float32, np.uint32, np.float32
+            count = {False: 2, "source": 3, True: 4}[self._query.details]
+            return [np.empty((0, self.rules.k), dtype) for dtype in dtypes[:count]]
+        order = np.argsort(np.concatenate([group.positions for group in groups]))
+        return [np.concatenate(tables)[order] for tables in zip(*map(self._rank, groups), strict=True)]
 
     def _rank(self, group: Group) -> tuple[Array, ...]:
         denied = [Bar(self._users.people[1][group.positions], rows) for rows in self._denied]
@@ -120,16 +121,23 @@ class Request:
             best, scores = ranked(
                 UserScores(self._state, self._users, group), self.rules, self._seen.bars(group), denied
             )
-        return (best, scores, *self._details(group, best)) if self._query.details else (best, scores)
+        if not self._query.details:
+            return best, scores
+        source = np.broadcast_to(self._sources(group)[:, None], best.shape)
+        if self._query.details == "source":
+            return best, scores, source
+        return best, scores, source, self._spreads(group, best)
 
-    def _details(self, group: Group, best: Ints) -> tuple[Floats, Ints]:
-        scorer = self._state.scorer
+    def _sources(self, group: Group) -> Ints:
+        is_described = (group.features.lengths(group.rows) > 0) & self._state.settings.user_prior
+        sources: Ints = 2 * (group.likes.lengths(group.rows) > 0) + is_described
+        return sources.astype(np.uint32)
+
+    def _spreads(self, group: Group, best: Ints) -> Floats:
         user, slot = np.nonzero(best >= 0)
-        spread = np.empty(best.shape, np.float32)
-        spread[user, slot] = scorer.score_std(group.profiles, user, best[user, slot])
-        described = (group.features.lengths(group.rows) > 0) & scorer.settings.user_prior
-        source = (2 * (group.likes.lengths(group.rows) > 0) + described).astype(np.uint32)
-        return spread, np.broadcast_to(source[:, None], best.shape)
+        spreads = np.empty(best.shape, np.float32)
+        spreads[user, slot] = self._state.scorer.score_std(group.profiles, user, best[user, slot])
+        return spreads
 
     def _read_pairs(self, exclude: Table) -> Rows:
         people, items = self._users.people[0], self._state.items.ids

@@ -61,7 +61,7 @@ class _Reranking:
 
     def _chosen(self, source: Source, bars: Sequence[Bar], pins: Lists, candidates: Lists) -> Lists:
         rules = self._rules
-        vectors = rules.state.scorer.embeddings("item").mean
+        vectors = rules.state.scorer.means("item")
         aversion = rules.query.diversity * _FULL_AVERSION
         chosen, ran_out = choose(candidates, rules.depth, rules.caps, pins, rules.pin_slots, vectors, aversion)
 

@@ -185,7 +185,7 @@ class Cosines(_Dense):
         return logits * np.float32(1 / _LOG_ODDS_A_COSINE)
 
     def _vectors(self) -> Floats:
-        return self.state.scorer.embeddings(self.side).mean
+        return self.state.scorer.means(self.side)
 
 
 @dataclass
