@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import kernel
@@ -16,8 +16,8 @@ from nvhcf.workers import Workers
 
 _NEIGHBOURS = 100  # kept for each item
 _LATEST = 500  # of an item's likes, which bounds the cost of the most popular
-_SHRINK = 10.0
-_ITEMS_A_TASK = 1024
+_SHRINK = 30.0
+_TASKS = 16
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Window:
     distinct: bool  # whether a user's item counts once
 
 
-SAME_USER = Window(-(2**30), 2**30, 100, fades=False, distinct=True)
-SOON_AFTER = Window(1, 8, 60, fades=True, distinct=False)
-SAME_MOMENT = Window(0, 0, 60, fades=False, distinct=False)
+SAME_USER = Window(-(2**30), 2**30, 50, fades=False, distinct=True)
+SOON_AFTER = Window(1, 8, 40, fades=True, distinct=False)
+SAME_MOMENT = Window(0, 0, 40, fades=False, distinct=False)
 
 
 def ordered_likes(user: Ints, item: Ints, time: pl.Series) -> pl.DataFrame:
@@ -80,9 +80,13 @@ class Counts:
         def fill(part: slice) -> None:
             _fill_neighbours(part.start, indptr, by_item, user, item, moment, limits, nearest[part], cosine[part])
 
-        self._workers.over(self.n_items, _ITEMS_A_TASK, fill)
+        self._workers.over(self.n_items, self.n_items // _TASKS + 1, fill)
         found = cosine > 0
-        return csr_array((cosine[found], nearest[found], indptr_of(found.sum(axis=1))), (self.n_items, self.n_items))
+        graph = csr_array((cosine[found], nearest[found], indptr_of(found.sum(axis=1))), (self.n_items, self.n_items))
+        if not window.distinct:
+            return graph
+        liked_by = np.diff(indptr).astype(np.float32)
+        return graph + diags_array(liked_by / (liked_by + np.float32(_SHRINK)))  # an item is its own nearest
 
 
 @kernel
@@ -99,6 +103,7 @@ def _fill_neighbours(
 ) -> None:
     least_steps, most_steps, most_likes, fades = limits
     shared = np.zeros(len(indptr) - 1, np.float32)
+    norm = np.sqrt(np.diff(indptr)).astype(np.float32)
     met = np.empty(len(indptr), np.int32)
     for row in range(len(nearest)):
         start, stop = indptr[first + row], indptr[first + row + 1]
@@ -117,10 +122,9 @@ def _fill_neighbours(
                         met[n_met] = item[other]
                         n_met += shared[item[other]] == 0
                         shared[item[other]] += 1 / steps if fades else 1
+        to_whole_count = np.float32((stop - start) / max(len(sample), 1))
         for neighbour in met[:n_met]:
-            whole_count = shared[neighbour] * (stop - start) / len(sample)
-            norms = np.sqrt((stop - start) * (indptr[neighbour + 1] - indptr[neighbour]))
-            likeness = np.float32(whole_count / (norms + _SHRINK))
+            likeness = to_whole_count * shared[neighbour] / (norm[first + row] * norm[neighbour] + np.float32(_SHRINK))
             shared[neighbour] = 0
             if likeness > cosine[row, 0]:
                 replace_worst(cosine[row], nearest[row], _NEIGHBOURS, float(likeness), neighbour)

@@ -30,7 +30,7 @@ def describe_method(figures: Figures) -> list[str]:
             "and then gave each slice's events to the recommenders."
         )
         if experiment.plan.repeats:
-            lines.append("An item that the user had before counts as a hit, except in the scenario “discover”.")
+            lines.append("An item that the user had before counts as a hit, except in the scenario 'discover'.")
     lines.append(
         f"Scored {count(n['scored_pairs'], 'liked pair')} of {count(n['scored_users'], 'user')}, "
         f"{n['new_users']:,} of them new. {_ranked_among(experiment)}"

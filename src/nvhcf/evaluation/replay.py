@@ -20,7 +20,7 @@ from nvhcf.runtime.recommender import NVHCF
 
 SLICES = 5
 MOST_USERS = 2000  # of one scenario in one slice
-_MOST_VALIDATION_USERS = 500
+_MOST_VALIDATION_USERS = 1000
 _REPEAT_SHARE = 0.05  # of the likes, from which a log is taken to have repeats
 
 

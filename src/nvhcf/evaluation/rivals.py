@@ -1,8 +1,8 @@
 """The simple recommenders that a replay compares the model with, each at its best settings on validation data."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -21,7 +21,8 @@ from nvhcf.metrics.ranking import accuracy, hits
 from nvhcf.sparse.heap import replace_worst, sort_best_first
 from nvhcf.workers import Workers
 
-_LONGEST_HISTORY = 100  # likes that are followed through a graph
+_ENOUGH_LISTS = 2000  # of one scenario, to choose settings on
+_LONGEST_HISTORY = 50  # likes that are followed through a graph
 _FAINTEST = 0.01  # the weight under which a like is not
 _TREND_FLOOR = 0.1  # in fresh likes, so that an item that has gone quiet can still be offered
 
@@ -34,6 +35,8 @@ class Choice(NamedTuple):
     decay: float = 1.0  # of a like's weight with each later moment of its user
 
 
+_Structure = tuple[Ints, Ints]  # the indptr and indices of a CSR matrix
+_Scores = tuple[_Structure, Floats]
 Choices = Mapping[tuple[str, str], Choice]  # by rival and scenario
 
 
@@ -77,13 +80,15 @@ class Ranker:
         return [Lists(question, counts, self.items, self.k) for question in period.questions]
 
     def choose(self, rivals: Sequence[str], validation: Sequence[Slice]) -> Choices:
-        """The settings with the highest NDCG, for each rival and scenario."""
+        """The settings with the highest NDCG, for each rival and scenario, on as many of the latest slices as it takes."""
         totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(1))
-        for period in validation:
-            for lists, name in product(self.prepare(period), rivals):
-                rival = RIVALS[name]
-                gains = [lists.ndcg(rival, choice).sum() for choice in rival.choices]
-                totals[name, lists.question.scenario] = totals[name, lists.question.scenario] + gains
+        asked: Counter[str] = Counter()
+        for period in reversed(validation):
+            needed = [question for question in period.questions if asked[question.scenario] < _ENOUGH_LISTS]
+            asked.update({question.scenario: len(question.users) for question in needed})
+            for lists, name in product(self.prepare(replace(period, questions=needed)), rivals):
+                key = name, lists.question.scenario
+                totals[key] = totals[key] + [lists.ndcg(RIVALS[name], choice).sum() for choice in RIVALS[name].choices]
         return {key: RIVALS[key[0]].choices[int(total.argmax())] for key, total in totals.items()}
 
     def answer(
@@ -122,15 +127,18 @@ class Lists:
         self._counts = counts
         self._items = items
         self._k = k
-        self._truth = self._matrix(question.truth)
-        self._barred = self._matrix(question.barred)
+        self._truth = self._matrix(self._numbered(question.truth).with_columns(weight=1))
+        self._barred = self._matrix(self._numbered(question.barred).with_columns(weight=1))
+        self._barred_structure = _structure(self._barred)
         likes = pl.concat([question.past, question.history]).filter(pl.col("weight") > 0)
-        likes = likes.select("user_id", "item_id", "timestamp").unique().sort(pl.all(), descending=True)
+        likes = self._numbered(likes).with_columns(likes["timestamp"]).unique().sort("user", "timestamp", "item")
+        user, moment = likes["user"].to_numpy(), likes.select(pl.struct("user", "timestamp").rle_id()).to_numpy()[:, 0]
+        last = np.searchsorted(user, user, "right") - 1
         self._history = likes.with_columns(
-            steps=pl.col("timestamp").rank("dense", descending=True).over("user_id") - 1,
-            place=pl.col("timestamp").rank("min", descending=True).over("user_id"),
+            later_moments=moment[last] - moment, later_likes=last - (np.searchsorted(moment, moment, "right") - 1)
         )
-        self._scores: Callable[[Window | None, float], csr_array] = cache(self._personal_scores)
+        self._scores: Callable[[Window | None, float], _Scores] = cache(self._personal_scores)
+        self._no_scores = _structure(csr_array(self._truth.shape)), np.zeros(0, np.float32)
 
     def ndcg(self, rival: Rival, choice: Choice) -> Array:
         """Of each user."""
@@ -144,31 +152,32 @@ class Lists:
 
     def _best(self, rival: Rival, choice: Choice) -> Ints:
         """Users x k, with -1 for an empty slot."""
-        counts = self._counts
-        trend = counts.trend(choice.half_life) if rival.newest is None else counts.total(rival.newest)
-        scores = csr_array(self._truth.shape, dtype=np.float32)
-        if rival.reads_history:
-            scores = self._scores(rival.window, choice.decay)
+        trend = self._counts.trend(choice.half_life) if rival.newest is None else self._counts.total(rival.newest)
+        scores = self._scores(rival.window, choice.decay) if rival.reads_history else self._no_scores
         boost = (trend + np.float32(_TREND_FLOOR)) ** np.float32(choice.power)
         filling = _leaders(trend, 2 * self._k + np.diff(self._barred.indptr).max())
-        best = np.full((scores.shape[0], self._k), -1, np.int32)
-        _fill_lists(*_structure(scores), scores.data, boost, *_structure(self._barred), filling, best)
+        best = np.full((len(self.question.users), self._k), -1, np.int32)
+        _fill_lists(*scores, boost, self._barred_structure, filling, best)
         return best
 
-    def _personal_scores(self, window: Window | None, decay: float) -> csr_array:
-        likes = self._history.with_columns(weight=pl.lit(decay).pow("steps").clip(1e-20))
-        if window is None:
-            return self._matrix(likes, likes["weight"].to_numpy())
-        likes = likes.filter(pl.col("place") <= _LONGEST_HISTORY, pl.col("weight") >= _FAINTEST)
-        return self._matrix(likes, likes["weight"].to_numpy()) @ self._counts.graph(window)
+    def _personal_scores(self, window: Window | None, decay: float) -> _Scores:
+        likes = self._history.with_columns(weight=pl.lit(decay).pow("later_moments").clip(1e-20))
+        if window is not None:
+            likes = likes.filter(pl.col("later_likes") < _LONGEST_HISTORY, pl.col("weight") >= _FAINTEST)
+        scores = self._matrix(likes)
+        if window is not None and len(likes):
+            scores = scores @ self._counts.graph(window)
+        return _structure(scores), scores.data
 
-    def _matrix(self, pairs: pl.DataFrame, values: Array | None = None) -> csr_array:
+    def _numbered(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        user = self.question.users.search_sorted(pairs["user_id"])
+        return pl.DataFrame({"user": user, "item": self._items.search_sorted(pairs["item_id"])}).cast(pl.Int32)
+
+    def _matrix(self, entries: pl.DataFrame) -> csr_array:
         """The question's users x all items."""
-        users = self.question.users
-        row = users.search_sorted(pairs["user_id"]).to_numpy()
-        column = self._items.search_sorted(pairs["item_id"]).to_numpy()
-        entries = np.ones(len(pairs)) if values is None else values
-        return csr_array((entries.astype(np.float32), (row, column)), shape=(len(users), len(self._items)))
+        places = entries["user"].to_numpy(), entries["item"].to_numpy()
+        shape = len(self.question.users), len(self._items)
+        return csr_array((entries["weight"].cast(pl.Float32).to_numpy(), places), shape)
 
 
 def _user_numbers(log: pl.DataFrame) -> Ints:
@@ -189,22 +198,17 @@ def _leaders(trend: Floats, count: int) -> Ints:
     return top[np.argsort(-trend[top], kind="stable")]
 
 
-def _structure(matrix: csr_array) -> tuple[Ints, Ints]:
+def _structure(matrix: csr_array) -> _Structure:
     """In one type, so that the kernel is compiled once."""
     return matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False)
 
 
 @kernel
 def _fill_lists(
-    indptr: Ints,
-    item: Ints,
-    score: Floats,
-    boost: Floats,
-    barred_indptr: Ints,
-    barred: Ints,
-    filling: Ints,
-    best: Ints,
+    scored: _Structure, score: Floats, boost: Floats, ruled_out: _Structure, filling: Ints, best: Ints
 ) -> None:
+    indptr, item = scored
+    barred_indptr, barred = ruled_out
     k = best.shape[1]
     taken_by = np.full(len(boost), -1, np.int32)
     top = np.empty(k, np.float32)

@@ -111,7 +111,7 @@ def next_steps(figures: Figures) -> list[str]:
         steps.append(f"Put {figures.subject} to work where it wins.")
     if figures.subject == MODEL:
         if "loses" in outcomes or finding.outcome == "level":
-            steps.append("Check under “The data” that each column was read as you meant it.")
+            steps.append("Check at the end of this page that each column was read as you meant it.")
             steps.append("Run nvhcf tune on the same tables, and evaluate again with the settings that it writes.")
         steps.append(_about_features(figures))
     if figures.exam.plan.split not in ("replay", "time"):
