@@ -58,7 +58,7 @@ class Spy(NVHCF):
         self.events += 0 if interactions is None else len(interactions)
 
     def recommend(self, users, k, **options):
-        self.calls.append({"events": self.events, "items": set(self.items), **options})
+        self.calls.append({"events": self.events, "known": set(self.items), **options})
         return pl.DataFrame()
 
 
@@ -98,7 +98,7 @@ def test_the_model_knows_the_past_of_each_list_and_no_more(small_shop):
     assert len(replay.slices) == 5
     for call, (each, question) in zip(spy.calls, asked, strict=True):
         assert call["events"] == (events["timestamp"] < each.start).sum()
-        assert call["items"] == set(events.filter(pl.col("timestamp") <= each.events["timestamp"].max())["item_id"])
+        assert call["known"] == set(events.filter(pl.col("timestamp") <= each.events["timestamp"].max())["item_id"])
         assert call["filter_seen"] == (question.scenario in ("discover", "newcomer"))
         assert (call["history"] is not None) == (question.scenario == "next")
         if question.scenario == "next":
