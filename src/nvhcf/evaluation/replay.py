@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import polars as pl
 
-from nvhcf.data.files.tables import Table
+from nvhcf.data.files.frames import to_polars
 from nvhcf.evaluation.experiment import Experiment, close_ranks, flag_seen
 from nvhcf.evaluation.lists import read_lists, spelt_as
 from nvhcf.evaluation.recommender import Recommender
@@ -153,21 +153,20 @@ class Replay(Experiment):
 
     def _ask(self, model: Recommender, question: Question, foreign: bool) -> pl.DataFrame:
         k = self.plan.k
-        options: dict[str, Any] = {"items": None, "filter_seen": not question.repeats}
+        filter_seen = not question.repeats
         if isinstance(model, NVHCF):
             excluded = question.barred if foreign else question.current.select(PAIR)
-            options["exclude"] = excluded if len(excluded) else None
-            options["history"] = self._as_told(question.history, foreign)
-        elif len(question.history):  # it cannot be told, so its lists must outlast what they will lose
-            k += question.history.group_by("user_id").len()["len"].to_numpy().max().item()
-        return self._accept(model.recommend(question.users, k, **options), question)
-
-    def _accept(self, table: Table, question: Question) -> pl.DataFrame:
-        if not len(table):
-            return pl.DataFrame()
-        lists = spelt_as(read_lists(table, seed=self.settings.seed), question.users, self.offered)
-        lists = flag_seen(lists.drop_nulls("user_id"), question.barred)
-        return close_ranks(lists, pl.col("seen"), self.plan.k).drop("seen")
+            history = self._as_told(question.history, foreign)
+            table = model.recommend(question.users, k, history=history, exclude=excluded, filter_seen=filter_seen)
+            lists = to_polars(table)
+        else:  # it cannot be told the history, so its lists must outlast what that rules out
+            k += max(question.history.group_by("user_id").len()["len"], default=0)
+            table = model.recommend(question.users, k, items=None, filter_seen=filter_seen)
+            lists = read_lists(table, seed=self.settings.seed) if len(table) else pl.DataFrame()
+        if lists.is_empty():
+            return lists
+        lists = spelt_as(lists, question.users, self.offered).drop_nulls("user_id")
+        return close_ranks(flag_seen(lists, question.barred), pl.col("seen"), self.plan.k).drop("seen")
 
     def _as_told(self, events: pl.DataFrame, foreign: bool) -> pl.DataFrame | None:
         told = plain_likes(events.filter(pl.col("weight") > 0)) if foreign else readable(self._rows[events["row"]])

@@ -17,7 +17,7 @@ from nvhcf.data.ids import factorize
 from nvhcf.evaluation.counts import SAME_MOMENT, SAME_USER, SOON_AFTER, Counts, Window, ordered_likes
 from nvhcf.evaluation.replay import Slice
 from nvhcf.evaluation.scenarios import Question
-from nvhcf.metrics.ranking import accuracy, hits
+from nvhcf.metrics.ranking import hits, ndcg
 from nvhcf.sparse.heap import replace_worst, sort_best_first
 from nvhcf.workers import Workers
 
@@ -80,7 +80,7 @@ class Ranker:
         return [Lists(question, counts, self.items, self.k) for question in period.questions]
 
     def choose(self, rivals: Sequence[str], validation: Sequence[Slice]) -> Choices:
-        """The settings with the highest NDCG, for each rival and scenario, on as many of the latest slices as it takes."""
+        """The settings with the highest NDCG, on as many of the latest slices as it takes."""
         totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(1))
         asked: Counter[str] = Counter()
         for period in reversed(validation):
@@ -127,22 +127,23 @@ class Lists:
         self._counts = counts
         self._items = items
         self._k = k
-        self._truth = self._matrix(self._numbered(question.truth).with_columns(weight=1))
-        self._barred = self._matrix(self._numbered(question.barred).with_columns(weight=1))
+        self._truth = self._pair_matrix(question.truth)
+        self._barred = self._pair_matrix(question.barred)
         self._barred_structure = _structure(self._barred)
         likes = pl.concat([question.past, question.history]).filter(pl.col("weight") > 0)
         likes = self._numbered(likes).with_columns(likes["timestamp"]).unique().sort("user", "timestamp", "item")
-        user, moment = likes["user"].to_numpy(), likes.select(pl.struct("user", "timestamp").rle_id()).to_numpy()[:, 0]
+        user = likes["user"].to_numpy()
+        moment = likes.select(pl.struct("user", "timestamp").rle_id()).to_series().to_numpy()
         last = np.searchsorted(user, user, "right") - 1
-        self._history = likes.with_columns(
-            later_moments=moment[last] - moment, later_likes=last - (np.searchsorted(moment, moment, "right") - 1)
-        )
+        self._history = user, likes["item"].to_numpy()
+        self._later_moments = moment[last] - moment
+        self._later_likes = last + 1 - np.searchsorted(moment, moment, "right")
         self._scores: Callable[[Window | None, float], _Scores] = cache(self._personal_scores)
         self._no_scores = _structure(csr_array(self._truth.shape)), np.zeros(0, np.float32)
 
     def ndcg(self, rival: Rival, choice: Choice) -> Array:
         """Of each user."""
-        return accuracy(hits(self._best(rival, choice), self._truth), np.diff(self._truth.indptr))["ndcg"]
+        return ndcg(hits(self._best(rival, choice), self._truth), np.diff(self._truth.indptr))
 
     def frame(self, rival: Rival, choice: Choice) -> pl.DataFrame:
         best = self._best(rival, choice)
@@ -161,23 +162,26 @@ class Lists:
         return best
 
     def _personal_scores(self, window: Window | None, decay: float) -> _Scores:
-        likes = self._history.with_columns(weight=pl.lit(decay).pow("later_moments").clip(1e-20))
-        if window is not None:
-            likes = likes.filter(pl.col("later_likes") < _LONGEST_HISTORY, pl.col("weight") >= _FAINTEST)
-        scores = self._matrix(likes)
-        if window is not None and len(likes):
-            scores = scores @ self._counts.graph(window)
+        user, item = self._history
+        weight = np.maximum(decay**self._later_moments, 1e-20)
+        if window is None or not len(user):
+            scores = self._matrix(user, item, weight)
+        else:
+            followed = (self._later_likes < _LONGEST_HISTORY) & (weight >= _FAINTEST)
+            scores = self._matrix(user[followed], item[followed], weight[followed]) @ self._counts.graph(window)
         return _structure(scores), scores.data
 
     def _numbered(self, pairs: pl.DataFrame) -> pl.DataFrame:
         user = self.question.users.search_sorted(pairs["user_id"])
         return pl.DataFrame({"user": user, "item": self._items.search_sorted(pairs["item_id"])}).cast(pl.Int32)
 
-    def _matrix(self, entries: pl.DataFrame) -> csr_array:
+    def _pair_matrix(self, pairs: pl.DataFrame) -> csr_array:
+        user, item = self._numbered(pairs).to_numpy().T
+        return self._matrix(user, item, np.ones(len(pairs)))
+
+    def _matrix(self, user: Ints, item: Ints, weight: Array) -> csr_array:
         """The question's users x all items."""
-        places = entries["user"].to_numpy(), entries["item"].to_numpy()
-        shape = len(self.question.users), len(self._items)
-        return csr_array((entries["weight"].cast(pl.Float32).to_numpy(), places), shape)
+        return csr_array((weight.astype(np.float32), (user, item)), (len(self.question.users), len(self._items)))
 
 
 def _user_numbers(log: pl.DataFrame) -> Ints:

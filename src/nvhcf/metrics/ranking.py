@@ -10,10 +10,11 @@ TITLES = {"ndcg": "NDCG", "hr": "HR", "recall": "recall", "precision": "precisio
 
 
 def hits(lists: Ints, truth: csr_array) -> Flags:
-    """Whether each item of `lists` (users x k, -1 for an empty slot) is in its user's row of `truth`."""
-    users, items = truth.nonzero()
-    width = np.int64(truth.shape[1])
-    found: Flags = np.isin(np.arange(len(lists))[:, None] * width + lists, users * width + items) & (lists >= 0)
+    """Whether each item of `lists` (users x k, -1 for an empty slot) has an entry in its user's row of `truth`."""
+    row_keys = np.arange(len(lists)) * np.int64(truth.shape[1])
+    wanted = np.sort(row_keys.repeat(np.diff(truth.indptr)) + truth.indices)
+    listed = row_keys[:, None] + lists
+    found: Flags = (np.append(wanted, -2)[np.searchsorted(wanted, listed)] == listed) & (lists >= 0)
     return found
 
 
@@ -23,12 +24,18 @@ def ideal_gain(relevant: Ints, k: int) -> NDArray[np.float64]:
     return gains
 
 
+def ndcg(found: Flags, relevant: Ints) -> NDArray[np.float64]:
+    k = found.shape[1]
+    return found @ _discounts(k) / ideal_gain(relevant, k)
+
+
 def accuracy(found: Flags, relevant: Ints) -> dict[str, NDArray[np.float64]]:
     """The metrics as trec_eval defines them, from users x k hits and each user's number of relevant items."""
     k = found.shape[1]
-    by_rank, wanted = found / np.arange(1, k + 1), np.maximum(relevant, 1)
+    by_rank = found / np.arange(1, k + 1)
+    wanted = np.maximum(relevant, 1)
     return {
-        "ndcg": found @ _discounts(k) / ideal_gain(relevant, k),
+        "ndcg": ndcg(found, relevant),
         "hr": found.any(axis=1).astype(np.float64),
         "recall": found.sum(axis=1) / wanted,
         "precision": found.sum(axis=1) / k,
