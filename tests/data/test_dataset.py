@@ -101,8 +101,9 @@ def test_the_log_settles_which_column_holds_the_ids():
     items = {"id": [1, 2, 3, 4, 5], "sku": ITEMS["item_id"], "brand": ITEMS["brand"]}
     assert read_dataset(LOG, None, items).items.series.to_list() == ["a", "b", "c", "d", "new"]
     renamed = {"ref": ITEMS["item_id"], "brand": ITEMS["brand"]}
+    assert len(read_dataset(LOG, None, renamed).items) == 5
     with pytest.raises(InputError, match="--item-key"):
-        read_dataset(LOG, None, renamed)
+        read_dataset(LOG, None, renamed | {"other": ITEMS["item_id"][::-1]})
     assert len(read_dataset(LOG, None, renamed, DataSettings(item_key="Ref")).items) == 5
 
 

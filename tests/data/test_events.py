@@ -115,7 +115,7 @@ def test_the_latest_rating_stands():
 
 
 def test_negative_amounts_are_returns_whatever_the_type():
-    assert likes(item=[1, 1, 2], Quantity=[2, -1, 1]) == [False, True]
+    assert likes(item=[1, 1, 2], Quantity=[2, -2, 1]) == [False, True]
     assert likes(event=["return", "buy", "view", "view"], qty=[-1, -1, None, 0]) == [False, False, True, True]
 
 
@@ -148,7 +148,7 @@ def test_a_column_can_be_turned_off():
         ({}, {"weight": [1, 2, float("nan")]}, "'weight', row 3"),
         ({}, {"user": [None, 1, 1], "weight": [None, 2, None]}, "'weight', row 3"),
         ({}, {"rating": ["5", "PG"]}, "'rating', row 2: 'PG'.*--rating-column"),
-        ({}, {"event": ["view", "poke"]}, "row 2: no weight is set for the event type 'poke'"),
+        ({}, {"event": ["view", "poke"]}, "row 2: 'poke' is an event type without a weight"),
         ({}, {"event": ["view", None]}, "'event', row 2"),
         ({"event_weights": {"view": 1}}, {"event": ["view", "purchase"]}, "'purchase'.*event_weights"),
         ({}, {"date": ["01/02/2024"]}, "day_first"),

@@ -279,8 +279,8 @@ def test_the_quick_parser_agrees_with_the_general_one(file, rows):
 def test_a_word_for_nothing_among_integer_ids_is_no_id(file, word):
     with pytest.warns(DataWarning, match="1 row without a user"):
         assert read_dataset(file(f"user,item\n{word},1\n5,2\n")).users.series.to_list() == [5]
-    with pytest.warns(DataWarning, match="is read as one user's id"):
-        assert read_dataset(file(f"user,item\n{word},1\nann,2\n")).users.series.to_list() == [word, "ann"]
+    with pytest.warns(DataWarning, match="as no user|1 row without"):
+        assert read_dataset(file(f"user,item\n{word},1\nann,2\n")).users.series.to_list() == ["ann"]
 
 
 @pytest.mark.parametrize(

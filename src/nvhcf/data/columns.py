@@ -10,6 +10,7 @@ from nvhcf.data.settings import option
 from nvhcf.errors import InputError
 
 Side = Literal["user", "item"]
+SIDES: tuple[Side, Side] = ("user", "item")
 Role = Literal["user", "item", "rating", "weight", "event", "timestamp", "basket"]
 
 _USERS = "user|customer|cust|client|visitor|member|shopper|buyer|reviewer|reader|listener|subscriber|player"
@@ -34,6 +35,43 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
     ),
     "basket": ("basket(id)?", "orderid", f"({_BASKETS})({_ID}|ref|reference|name)|invoice|receipt"),
 }
+
+# Usual names among prefixes and suffixes, matched against a name's words. They count only if no usual name is there.
+_LIKELY: dict[Role, tuple[str, ...]] = {
+    "user": (
+        rf"\b(({_USERS})( (unique|pseudo|external))? ?{_ID}|uid)( hash(ed)?)?$",
+        r"\be ?mail( address)?$",
+        rf"\b(anonymous|cookie|device) ?{_ID}$",
+        rf"\b(session|visit)( ?{_ID})?$",
+    ),
+    "item": (
+        rf"(?<!order )(?<!line )\b({_ITEMS}|stock)s? ?{_ID}$",
+        r"\b(sku|asin|isbn ?1?[03]?)( id| code)?$",
+        rf"\b(lineitem|{_ITEMS})s? ?(name|title)$",
+    ),
+    "rating": (r"\b(ratings?|stars?|bewertung)\b",),
+    "weight": (
+        r"\b(qty|quantity) ordered$",
+        r"\b(qty|quantity|units|pieces|menge)\b",
+        r"\b((play|listen|view|click) ?counts?|plays|listens)$",
+    ),
+}
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> str:
+    """A name in lower case, with single spaces between its words, and without a type such as RecBole's `:token`."""
+    name = re.sub(r":(token|float)(_seq)?$", "", name)
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def says(name: str, pattern: str) -> bool:
+    """Whether `name` has one of the words that `pattern` matches."""
+    return bool(re.search(rf"\b({pattern})\b", words(name)))
+
+
+def names_side(name: str, side: Side) -> bool:
+    return says(name, _USERS if side == "user" else _ITEMS)
 
 
 @lru_cache(maxsize=4096)
@@ -68,11 +106,27 @@ def usual(columns: tuple[str, ...], role: Role) -> tuple[str, ...]:
     return ()
 
 
+@lru_cache(maxsize=256)
+def likely(columns: tuple[str, ...], role: Role) -> tuple[str, ...]:
+    """As `usual`, but failing a usual name, the columns that have one among other words."""
+    if found := usual(columns, role):
+        return found
+    if found := tuple(column for column in columns if usual((words(column),), role)):
+        return found
+    for pattern in _LIKELY.get(role, ()):
+        if found := tuple(column for column in columns if re.search(pattern, words(column))):
+            return found
+    return ()
+
+
 def find(columns: Sequence[str], role: Role, known: str | None = None) -> str | None:
     """The column called `known`, or else the only one with a usual name for `role`."""
     if known and (column := known if known in columns else named(columns, known)):
         return column
-    found = usual(tuple(columns), role)
+    return only(usual(tuple(columns), role), role)
+
+
+def only(found: Sequence[str], role: Role) -> str | None:
     if len(found) > 1 and role != "basket":  # an order's id and its number say the same
         raise InputError(f"Each of {listed(found)} could be the {role} column. Set {option(f'{role}_column')}.")
     return next(iter(found), None)

@@ -7,31 +7,25 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from nvhcf.arrays import distinct
-from nvhcf.data.columns import Side, listed
+from nvhcf.data.columns import SIDES, Side
 from nvhcf.data.describe import describe_features, describe_log
 from nvhcf.data.events.arrays import Events
 from nvhcf.data.events.feedback import Feedback
-from nvhcf.data.events.logs import read_log
-from nvhcf.data.events.roles import assign_roles
-from nvhcf.data.events.rules import EventRules
-from nvhcf.data.features.catalogue import KeyedTable, combine, read_keyed
+from nvhcf.data.events.fitting import FittedLog, fit_log
+from nvhcf.data.events.identities import Numbered, check_repeat_users, users_are_items
+from nvhcf.data.features.catalogue import KeyedTable, combine, locating, warn_of_strays
 from nvhcf.data.features.encoder import FeatureEncoder
+from nvhcf.data.features.keys import count_matches
+from nvhcf.data.features.sides import log_columns, log_table, own_tables
 from nvhcf.data.features.types import FeatureType
 from nvhcf.data.files.frames import frame_kind, is_sparse
 from nvhcf.data.files.layout import count
 from nvhcf.data.files.tables import Table, blaming, several
-from nvhcf.data.ids import NULL_WORDS, IdMap, Indices, factorize, spelt_once, unite
+from nvhcf.data.ids import IdMap, Indices, factorize, spelt_once, unite
 from nvhcf.data.report import DataReport, TableReport
 from nvhcf.data.schema import FeatureRows, Schema
 from nvhcf.data.settings import DataSettings, option
-from nvhcf.data.threads import spread
 from nvhcf.errors import DataWarning, InputError
-
-_FEW_MATCHES = 0.25
-_ROUNDED_ID = r"^[1-9][.,]\d{1,14}E\+[12]\d$"
-
-_Codes = tuple[pl.Series, Indices]  # the distinct ids as written, and each event's position among them
 
 
 @dataclass(frozen=True)
@@ -63,7 +57,6 @@ class Dataset:
 @dataclass(frozen=True)
 class _Side:
     ids: IdMap
-    logged: pl.Series  # the distinct ids in the log
     event_rows: Indices
     keys: list[str]
     encoder: FeatureEncoder
@@ -76,42 +69,41 @@ def read_dataset(
 ) -> Dataset:
     settings = settings or DataSettings()
     cautions: list[str] = []
-    source = read_log(interactions, settings)
-    with blaming(source.name):
-        if source.frame.is_empty():
-            raise InputError("It has no events. Give a table with a row for each event.")
-        own = {"user_column": "user_id", "item_column": "item_id", "weight_column": "weight"}
-        roles = assign_roles(source.frame, settings.model_copy(update=own if is_sparse(interactions) else {}), cautions)
-        rules, raw = EventRules.fit(source, roles, settings)
-        log = rules.weigh(raw, roles.get("event") or "")
-        if log.user_ids is None or not log.user_ids.count():
-            raise InputError(f"No row has both a user in {roles['user']!r} and an item in {roles['item']!r}.")
-        user_codes, item_codes = spread(_number_ids, (log.user_ids, log.item_ids), len(log))
+    log = fit_log(interactions, settings, cautions)
+    given: dict[Side, Table] = {"user": user_features, "item": item_features}
+    tables = {side: own_tables(log, given[side], side, settings) for side in SIDES}
+    columns = log_columns(log, tables, settings)
+    if not (settings.user_column or tables["user"] or is_sparse(interactions)):
+        with blaming(log.source):
+            check_repeat_users(log.ids["user"], log.ids["item"])
+    shape = interactions.shape if is_sparse(interactions) else (0, 0)
+    users, items = (
+        _encode_side(side, log.ids[side], size, tables[side] + log_table(log, columns[side], side), settings, cautions)
+        for side, size in zip(SIDES, shape, strict=True)
+    )
+    schema = Schema(
+        settings,
+        log.rules,
+        {"user": users.keys, "item": items.keys},
+        users.encoder,
+        items.encoder,
+        frame_kind(several(interactions)[0]),
+        columns,
+        users_are_items(log.ids["user"].distinct, log.ids["item"].distinct),
+    )
+    events, guest_events = _split_off_guests(log, log.events.indexed(users.event_rows, items.event_rows))
+    log_report = describe_log(log, columns, settings.half_life_days)
+    left_out = log.raw.left_out
+    del log, tables  # the table is as large as the events, and folding them takes as much again
 
-    n_users, n_items = interactions.shape if is_sparse(interactions) else (0, 0)
-    users = _read_side("user", user_codes, n_users, user_features, settings, cautions)
-    items = _read_side("item", item_codes, n_items, item_features, settings, cautions)
-    keys: dict[Side, list[str]] = {"user": users.keys, "item": items.keys}
-    schema = Schema(settings, rules, keys, users.encoder, items.encoder, frame_kind(several(interactions)[0]))
-    events = log.indexed(users.event_rows, items.event_rows)
-    guest_events = Events.none()
-    if raw.basket_ids is not None and log.user_ids.has_nulls():
-        is_guest = log.user_ids.is_null().to_numpy()
-        guest_events = replace(events[is_guest], user=factorize(raw.basket_ids.filter(is_guest))[1])
-        events = events[~is_guest]
-    logged: dict[Side, pl.Series] = {"user": users.logged, "item": items.logged}
-    log_report = describe_log(source, raw, events, rules, logged, settings.half_life_days)
-    name, left_out = source.name, raw.left_out
-    del source, raw, log  # the table is as large as the events, and folding them takes as much again
     feedback = schema.feedback(events, len(users.ids), len(items.ids))
     if not (liked := int(np.count_nonzero(feedback.strength))):
         raise InputError(
-            f"{name}: No event is a like, so there is nothing to learn. "
+            f"{log_report.name}: No event is a like, so there is nothing to learn. "
             f"Check {option('like_threshold')}, event_weights (--event-weights) and {option('weight_column')}."
         )
-
     if left_out:
-        cautions.append(f"{name}: Left out {count(left_out, 'row')} without a user or an item.")
+        cautions.append(f"{log_report.name}: Left out {count(left_out, 'row')} without a user or an item.")
     report = DataReport(
         [log_report, *users.reports, *items.reports],
         users=len(users.ids),
@@ -120,7 +112,7 @@ def read_dataset(
         liked_pairs=liked,
         seen_pairs=len(feedback.item) - liked,
         rows_without_ids=left_out,
-        like_threshold=rules.like_threshold,
+        like_threshold=schema.rules.like_threshold,
         warnings=cautions,
     )
     for caution in cautions:
@@ -128,36 +120,34 @@ def read_dataset(
     return Dataset(schema, users.ids, items.ids, events, feedback, users.rows, items.rows, report, guest_events)
 
 
-def _number_ids(ids: pl.Series) -> _Codes:
-    spellings, codes = factorize(ids)
-    if spellings.dtype == pl.String and (rounded := spellings.filter(spellings.str.contains(_ROUNDED_ID)).to_list()):
-        raise InputError(
-            f"Column {ids.name!r} has ids that a spreadsheet has rounded: {listed(rounded, 3)}. Export them as text."
-        )
-    return spellings, codes
+def _split_off_guests(log: FittedLog, events: Events) -> tuple[Events, Events]:
+    if log.raw.basket_ids is None or not (is_guest := log.ids["user"].codes < 0).any():
+        return events, Events.none()
+    _, baskets = factorize(log.raw.basket_ids.filter(is_guest))
+    return events[~is_guest], replace(events[is_guest], user=baskets)
 
 
-def _read_side(
-    side: Side, event_ids: _Codes, matrix_size: int, features: Table, settings: DataSettings, cautions: list[str]
+def _encode_side(
+    side: Side,
+    numbered: Numbered,
+    matrix_size: int,
+    tables: list[KeyedTable],
+    settings: DataSettings,
+    cautions: list[str],
 ) -> _Side:
-    spellings, codes = event_ids
+    spellings, codes = numbered
     logged = spelt_once(spellings)
-    if logged.dtype == pl.String and (nulls := logged.filter(logged.is_in(NULL_WORDS)).to_list()):
-        cautions.append(f"{listed(nulls)} is read as one {side}'s id. If it stands for no {side}, empty those cells.")
-
-    types: dict[str, FeatureType] = getattr(settings, f"{side}_types")
-    absent = features is None or (isinstance(features, list | tuple) and not features)
-    tables = [] if absent else read_keyed(features, side, settings, [spellings.name], types, logged)
-    matches = _count_matches(tables, side, logged, cautions)
+    matches = count_matches(tables, side, logged, settings, cautions)
     others = [table.ids for table in tables] + [pl.Series(np.arange(matrix_size))] * bool(matrix_size)
     ids = IdMap((unite([logged, *others]) if others else logged).alias(f"{side}_id"), logged.dtype.is_integer())
     event_rows = codes if ids.series.equals(spellings) else ids.lookup(spellings)[codes]
 
     frame, names = combine(tables, ids)
+    types: dict[str, FeatureType] = getattr(settings, f"{side}_types")
     lists: dict[str, FeatureType] = {
         own[name]: "tags" for table, own in zip(tables, names, strict=True) for name in table.gathered
     }
-    with blaming(", ".join(table.source.name for table in tables) or f"{side}_types"):
+    with locating(tables, names, ids.series, f"{side}_types"):
         encoder, matrix = FeatureEncoder.fit(
             frame,
             lists | types,
@@ -166,32 +156,15 @@ def _read_side(
             day_first=settings.day_first,
             decimal_comma=settings.decimal_comma,
         )
-    if tables and not encoder.width and not types:
+        typed = encoder.typed(frame)
+    warn_of_strays(encoder.strays(frame, typed), tables, names, ids.series)
+    if not encoder.width and not types and not all(table.from_log for table in tables):
         cautions.append(f"No {side} column is of use for learning, so new {side}s will all look alike.")
     reports = [
         describe_features(table, side, list(own.values()), encoder.report, matched, len(logged))
         for table, own, matched in zip(tables, names, matches, strict=True)
     ]
-    keys = list(dict.fromkeys([spellings.name, *(table.key for table in tables)]))
-    return _Side(ids, logged, event_rows, keys, encoder, FeatureRows(ids.series, encoder.typed(frame), matrix), reports)
-
-
-def _count_matches(tables: list[KeyedTable], side: Side, logged: pl.Series, cautions: list[str]) -> list[int]:
-    """How many of the log's ids each table describes. None is an error, and few a warning."""
-    log = IdMap(logged)
-    found = [rows[rows >= 0] for rows in (log.lookup(table.ids) for table in tables)]
-    described = len(distinct(np.concatenate(found))) if found else 0
-    for table, rows in zip(tables, found, strict=True):
-        fix = f"Check that both spell ids alike, or name another column with {option(f'{side}_key')}."
-        if table.source.frame.is_empty():
-            raise InputError(f"{table.source.name}: It has no rows. Export it again, or leave it out.")
-        if not len(rows):
-            raise InputError(
-                f"{table.source.name}: None of the ids in column {table.key!r} ({listed(table.ids.head(3).to_list())}) "
-                f"is in the log, whose {side}s are like {listed(logged.head(3).to_list())}. {fix}"
-            )
-        if described < _FEW_MATCHES * len(logged) or len(rows) < _FEW_MATCHES * min(len(logged), len(table.ids)):
-            cautions.append(
-                f"{table.source.name}: Only {len(rows):,} of the log's {count(len(logged), side)} match. {fix}"
-            )
-    return [len(rows) for rows in found]
+    # Later tables are keyed by the first of these that they have.
+    overruled = [table.key for table in tables if spellings.name in table.frame.columns]
+    keys = list(dict.fromkeys([*overruled, spellings.name, *(table.key for table in tables)]))
+    return _Side(ids, event_rows, keys, encoder, FeatureRows(ids.series, typed, matrix), reports)

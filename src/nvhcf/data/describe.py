@@ -6,26 +6,26 @@ import numpy as np
 import polars as pl
 
 from nvhcf.data.columns import Role, Side
-from nvhcf.data.events.arrays import Events
-from nvhcf.data.events.logs import Floats, RawLog
-from nvhcf.data.events.rules import EventRules
+from nvhcf.data.events.fitting import FittedLog
+from nvhcf.data.events.logs import Floats
 from nvhcf.data.features.catalogue import KeyedTable
 from nvhcf.data.features.types import ColumnReport
-from nvhcf.data.files.layout import Source, count
+from nvhcf.data.files.layout import count
 from nvhcf.data.report import ColumnUse, TableReport
 
 
-def describe_log(
-    source: Source, log: RawLog, events: Events, rules: EventRules, ids: dict[Side, pl.Series], half_life: float | None
-) -> TableReport:
-    uses: dict[Role, tuple[str, str]] = {side: (f"{side} id", _ids(distinct)) for side, distinct in ids.items()}
+def describe_log(fitted: FittedLog, features: dict[Side, list[str]], half_life: float | None) -> TableReport:
+    source, log, rules = fitted.source, fitted.raw, fitted.rules
+    uses: dict[Role, tuple[str, str]] = {side: (f"{side} id", _ids(ids.distinct)) for side, ids in fitted.ids.items()}
     if log.rating is not None:
         likes = "" if rules.like_threshold is None else f"; {rules.like_threshold:g} and above is a like"
-        uses["rating"] = "rating", _span(log.rating) + likes + _blanks(log.rating, "count as plain events")
+        marks = [mark for mark in rules.unrated if mark >= np.fmin.reduce(log.rating) and (log.rating == mark).any()]
+        unrated = "".join(f"; {mark:g} is not rated" for mark in marks)
+        uses["rating"] = "rating", _span(log.rating) + likes + unrated + _blanks(log.rating, "count as plain events")
     if log.amount is not None:
         uses["weight"] = "weight", f"{_span(log.amount)}; {rules.weight_scale:g} is an ordinary event"
     if log.type_codes is not None:
-        counts = zip(rules.event_weights.items(), np.bincount(events.kind + 1)[1:].tolist(), strict=False)
+        counts = zip(rules.event_weights.items(), np.bincount(fitted.events.kind + 1)[1:].tolist(), strict=False)
         uses["event"] = "event type", ", ".join(f"{name} = {weight:g} ({n:,})" for (name, weight), n in counts if n)
     if rules.columns.get("timestamp"):
         decay = f"; half-life {half_life:g} days" if half_life else ""
@@ -36,6 +36,7 @@ def describe_log(
         uses["basket"] = "basket", f"{log.basket_ids.drop_nulls().n_unique():,} distinct"
 
     by_column = {rules.columns[role]: use for role, use in uses.items()}
+    by_column |= {name: (f"{side} feature", "") for side, names in features.items() for name in names}
     columns = [ColumnUse(name, *by_column.get(name, ("left out", "no role in a log"))) for name in source.frame.columns]
     notes = source.notes + [f"left out {count(log.left_out, 'row')} without a user or an item"] * bool(log.left_out)
     if log.user_ids is not None and (guests := log.user_ids.null_count()):
@@ -55,7 +56,7 @@ def describe_features(
             ColumnUse(report.name, "filter only" if unwanted else report.type, report.left_out or report.detail)
         )
     notes = [
-        *table.source.notes,
+        *(["folded from the log: each id's commonest value"] if table.from_log else table.source.notes),
         *[f"left out {count(table.without_id, 'row')} without an id"] * bool(table.without_id),
         f"describes {matched:,} of the log's {count(logged, side)} ({matched / logged:.0%}), "
         f"and {len(table.ids) - matched:,} without events",

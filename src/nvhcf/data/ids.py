@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nvhcf.data.faults import value_error
 from nvhcf.data.files.frames import to_series
-from nvhcf.data.values import value_error
 from nvhcf.errors import InputError
 
 Indices = NDArray[np.int32]

@@ -1,12 +1,14 @@
 """How to read the tables. Every setting is optional: left alone, it is worked out from the data."""
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator
 
 from nvhcf.data.features.types import FeatureType
 
 
 class DataSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     user_column: str | None = Field(default=None, description="The column of user ids in the event log.")
     item_column: str | None = Field(default=None, description="The column of item ids in the event log.")
@@ -19,10 +21,23 @@ class DataSettings(BaseModel):
     basket_column: str | None = Field(
         default=None, description="The column of order or basket ids, or 'none' to use none."
     )
+    item_columns: tuple[str, ...] | None = Field(
+        default=None, description="The columns of the log that describe the item, or 'none' to use none."
+    )
+    user_columns: tuple[str, ...] | None = Field(
+        default=None, description="The columns of the log that describe the user, or 'none' to use none."
+    )
     user_key: str | None = Field(default=None, description="The column of ids in the user tables.")
     item_key: str | None = Field(default=None, description="The column of ids in the item tables.")
+    user_placeholders: tuple[str, ...] | None = Field(
+        default=None, description="The ids in the log that stand for no user, such as 0."
+    )
+    item_placeholders: tuple[str, ...] | None = Field(
+        default=None, description="The ids in the log that stand for no item, such as '(not set)'."
+    )
 
     like_threshold: FiniteFloat | None = Field(default=None, description="The lowest rating that counts as a like.")
+    unrated_value: FiniteFloat | None = Field(default=None, description="The rating that stands for not rated.")
     event_weights: dict[str, FiniteFloat] = Field(
         default={}, description="A weight for each event type: 0 is only seen, and a negative weight takes a like back."
     )
@@ -52,6 +67,12 @@ class DataSettings(BaseModel):
     text_model: str | None = Field(
         default=None, description="A sentence-transformers model to embed text columns with."
     )
+
+    @field_validator("item_columns", "user_columns", "user_placeholders", "item_placeholders", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        values = [value] if isinstance(value, str | int) else value
+        return () if isinstance(values, list | tuple) and list(values) in (["none"], [""]) else values
 
 
 def option(name: str) -> str:

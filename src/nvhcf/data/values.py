@@ -11,9 +11,13 @@ import numpy as np
 import polars as pl
 
 from nvhcf.arrays import Array
+from nvhcf.data.faults import value_error as value_error
 from nvhcf.errors import InputError
 
 TIME = pl.Datetime("us")
+FLAG_WORDS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "no", "n", "f", "0", "0.0"], False
+)
 
 _MISSING = r"(?i)^\s*(|-+|\u2013|\u2014|\?|n/?a|n\.a\.|nan|nat|null|none|unknown|<na>|\\N|#n/a|#name\?|#[a-z/0]+!)\s*$"
 
@@ -105,14 +109,6 @@ def unread(written: pl.Series, parsed: pl.Series) -> pl.Series:
 
 def is_missing(series: pl.Series) -> pl.Series:
     return as_text(series).str.contains(_MISSING).fill_null(True)
-
-
-def value_error(series: pl.Series, bad: pl.Series, problem: str, fix: str = "Correct it or empty it.") -> InputError:
-    """The error for the first row that `bad` marks. Rows count from 1, below the header."""
-    rows = bad.arg_true()
-    value = series.slice(rows[0], 1).to_list()[0]
-    others = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
-    return InputError(f"Column {series.name!r}, row {rows[0] + 1}: {value!r:.60} {problem}{others}. {fix}")
 
 
 def _settle(option: str) -> str:

@@ -105,8 +105,11 @@ class TrainingData:
 
     def _read(self, changes: dict[str, Any], *, features: bool = True) -> Dataset:
         tables = {side: self._rows_with_events(side) if features else None for side in ("user", "item")}
-        untyped: dict[str, Any] = {f"{side}_types": {} for side, table in tables.items() if table is None}
-        settings = self._settings.model_copy(update=changes | untyped)
+        settings = self._settings.model_copy(update=changes)
+        for side in (side for side, table in tables.items() if table is None):
+            in_log = getattr(settings, f"{side}_columns") if features else ()
+            types = {name: type_ for name, type_ in getattr(settings, f"{side}_types").items() if name in in_log}
+            settings = settings.model_copy(update={f"{side}_columns": in_log, f"{side}_types": types})
         with ignoring_data_warnings():
             data = read_dataset(readable(self._tables.events), tables["user"], tables["item"], settings)
         schema = replace(

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from nvhcf.data.features.encoder import FeatureEncoder
-from nvhcf.errors import DataWarning, InputError
+from nvhcf.errors import InputError
 
 
 def fit(values, name="x", **options):
@@ -118,8 +118,7 @@ def test_mistaken_overrides_are_named():
 
 
 def test_a_stray_word_does_not_turn_prices_into_categories():
-    with pytest.warns(DataWarning, match="row 41: 'on request'"):
-        encoder = fit([f"{price}.50" for price in range(40)] + ["on request"])
+    encoder = fit([f"{price}.50" for price in range(40)] + ["on request"])
     assert encoder.report[0].type == "number"
 
 

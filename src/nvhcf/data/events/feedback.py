@@ -12,7 +12,11 @@ from nvhcf.data.threads import spread, threads_for
 
 MAX_STRENGTH = 4.0
 _BUCKET = 2**16  # events, about
+_ROUNDING = 1 + 1e-5  # of float32 weights
 _FADED = 1e-4  # age makes a like faint, but it stays a like
+
+_DECISIVE = 1  # bits that say what an event's kind does
+_RETURN = 2
 
 _Bits = tuple[int, int, int]  # how many bits of a sort key hold the user, the item and the event's position
 
@@ -29,9 +33,20 @@ class Feedback:
 
 
 def fold(
-    events: Events, n_users: int, n_items: int, decisive: NDArray[np.bool_], now: float, half_life: float
+    events: Events,
+    n_users: int,
+    n_items: int,
+    decisive: NDArray[np.bool_],
+    now: float,
+    half_life: float,
+    returns: NDArray[np.bool_] | bool = False,
 ) -> Feedback:
-    """`decisive[kind]` says whether an event of that kind undoes an earlier dislike. Times are in seconds."""
+    """Times are in seconds.
+
+    `decisive[kind]` says whether an event of that kind undoes an earlier dislike, and `returns[kind]` whether a
+    negative one takes back only its own weight.
+    """
+    kind_flags = (decisive * _DECISIVE | returns * _RETURN).astype(np.uint8)
     user, item = events.user, events.item
     if len(user) and not (0 <= user.min() <= user.max() < n_users and 0 <= item.min() <= item.max() < n_items):
         raise IndexError("An event refers to a user or an item outside the matrix.")
@@ -46,11 +61,11 @@ def fold(
     sizes = np.array(spread(lambda share: _bucket_sizes(user[share], user_bits, n_users), shares, size))
     starts = sizes.T.cumsum().reshape(-1, threads).T - sizes  # where each share's part of each bucket begins
     keys = np.empty(size, np.int64)
-    dealt = np.empty(size, np.float32), np.empty(size), np.empty(size, np.bool_)
+    dealt = np.empty(size, np.float32), np.empty(size), np.empty(size, np.uint8)
 
     def deal(share: int) -> None:
         own = events[shares[share]] if threads > 1 else events
-        _deal(own.user, own.item, own.weight, own.time, own.kind, decisive, bits, starts[share].copy(), keys, *dealt)
+        _deal(own.user, own.item, own.weight, own.time, own.kind, kind_flags, bits, starts[share].copy(), keys, *dealt)
 
     spread(deal, range(threads), size)
     buckets = [keys[start:stop] for start, stop in pairwise([*starts[0].tolist(), size])]
@@ -86,13 +101,13 @@ def _deal(
     weight: NDArray[np.float32],
     time: NDArray[np.float64],
     kind: NDArray[np.int16],
-    decisive_kinds: NDArray[np.bool_],
+    kind_flags: NDArray[np.uint8],
     bits: _Bits,
     free: NDArray[np.int64],
     keys: NDArray[np.int64],
     weights: NDArray[np.float32],
     times: NDArray[np.float64],
-    decisive: NDArray[np.bool_],
+    flags: NDArray[np.uint8],
 ) -> None:
     user_bits, item_bits, position_bits = bits
     for event in range(len(user)):
@@ -100,7 +115,9 @@ def _deal(
         at = free[bucket]
         free[bucket] += 1
         keys[at] = ((user[event] - (bucket << user_bits)) << item_bits | item[event]) << position_bits | at
-        weights[at], times[at], decisive[at] = weight[event], time[event], decisive_kinds[kind[event]]
+        weights[at] = weight[event]
+        times[at] = time[event]
+        flags[at] = kind_flags[kind[event]]
 
 
 @kernel
@@ -119,7 +136,7 @@ def _fold_sorted(
     bits: _Bits,
     weight: NDArray[np.float32],
     time: NDArray[np.float64],
-    decisive: NDArray[np.bool_],
+    flags: NDArray[np.uint8],
     now: float,
     half_life: float,
     entry: int,
@@ -137,28 +154,37 @@ def _fold_sorted(
         first = keys[start] & position
         strength, latest = float(max(weight[first], 0)), time[first]
         if (stop - start > 1) | (half_life > 0) | (strength * (strength - 1) != 0):  # else it is already right
-            strength, latest = _judge(keys[start:stop], position, weight, time, decisive, now, half_life)
+            strength, latest = _aggregate(keys[start:stop], position, weight, time, flags, now, half_life)
         items[entry], strengths[entry] = pair & (1 << item_bits) - 1, strength
         times[entry] = latest if strength > 0 else np.nan
         entry, start = entry + 1, stop
 
 
 @kernel
-def _judge(
+def _aggregate(
     keys: NDArray[np.int64],
     position: int,
     weight: NDArray[np.float32],
     time: NDArray[np.float64],
-    decisive: NDArray[np.bool_],
+    flags: NDArray[np.uint8],
     now: float,
     half_life: float,
 ) -> tuple[float, float]:
     """The strength that one pair's events add up to, and the time of its latest like."""
+    bought = returned = 0.0
+    for key in keys:
+        event = key & position
+        if weight[event] > 0 and flags[event] & _DECISIVE:
+            bought += weight[event]
+        elif weight[event] < 0 and flags[event] & _RETURN:
+            returned -= weight[event]
+    some_kept = bought > returned * _ROUNDING  # else the returns count as dislikes
     # A dislike cancels every like that is not known to be later, and idle views after it do not undo it.
     disliked_at = -np.inf
     for key in keys:
-        if weight[key & position] < 0:
-            disliked_at = max(disliked_at, np.inf if np.isnan(time[key & position]) else time[key & position])
+        event = key & position
+        if weight[event] < 0 and not (some_kept and flags[event] & _RETURN):
+            disliked_at = max(disliked_at, np.inf if np.isnan(time[event]) else time[event])
     liked = undisputed = disliked_at == -np.inf
     total, freshest, latest = 0.0, 0.0, np.nan
     for key in keys:
@@ -168,9 +194,11 @@ def _judge(
             freshness = max(0.5 ** ((now - time[event]) / half_life), _FADED) if aged else 1.0
             total += float(np.float32(weight[event] * freshness))  # rounded, so that order cannot matter
             freshest, latest = max(freshest, freshness), np.fmax(latest, time[event])
-            liked = liked or decisive[event]
+            liked = liked or flags[event] & _DECISIVE != 0
     if not liked or total == 0:
         return 0.0, np.nan
+    if some_kept:
+        total *= 1 - returned / bought
     # Repeats saturate first and age counts afterwards, so that any like weighs half after a half-life.
     excess = np.log(total / freshest)
     return freshest * np.exp(np.log(MAX_STRENGTH) * excess / (abs(excess) + 2)), latest

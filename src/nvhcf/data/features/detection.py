@@ -6,10 +6,11 @@ from functools import cached_property
 
 import polars as pl
 
-from nvhcf.data.features.reading import BRACKETED, FLAG_WORDS, Reader, ValueType, as_labels, as_numbers, as_tags
+from nvhcf.data.columns import words
+from nvhcf.data.features.reading import BRACKETED, Reader, ValueType, as_labels, as_numbers, as_tags
 from nvhcf.data.features.terms import label_keys
 from nvhcf.data.features.words import UNSPACED
-from nvhcf.data.values import is_day_first, is_missing, unread, uses_decimal_comma
+from nvhcf.data.values import FLAG_WORDS, is_day_first, is_missing, unread, uses_decimal_comma
 
 _SAMPLE = 200  # distinct values looked at before a whole column is parsed
 _NEARLY_ALL = 0.9
@@ -21,6 +22,12 @@ _PLAIN_FLAGS = {"true", "false", "yes", "no"}
 _CODE_NAME = re.compile(
     r"\b(zip|zipcode|postcode|postal|plz|sku|ean|upc|gtin|isbn|barcode|phone|unnamed)\b|\b(id|code)s?$|^(index|)$"
 )
+_KINDS = (
+    "category|subcategory|brand|manufacturer|vendor|supplier|seller|department|aisle|section|group|type|class|genre|"
+    "colou?r|store|shop|region|country|city|state|occupation|segment|cluster|channel|author|artist|publisher|parent"
+)
+_KIND_NAME = re.compile(rf"\b(({_KINDS})(id|code)?( ?\d)?|\w+ (no|nr|key))$")  # whole numbers under these are codes
+_PATH_NAME = re.compile(r"categor|\b(path|taxonomy|breadcrumbs?|type)\b")
 _TEXT_NAME = re.compile(r"\b(title|description|summary|text)$|^((product|item) )?name$")
 _TAGS_NAME = re.compile(r"\b(tags|genres|keywords|labels|categories|interests)$")
 _TIME_NAME = re.compile(r"\b(timestamp|time|date|at)$")
@@ -42,7 +49,7 @@ class Detector:
         if isinstance(dtype, pl.List | pl.Array):
             if dtype.inner.is_temporal() or (_TIME_NAME.search(self._name) and self._lists_times()):
                 return self.reader("tags"), "it holds several times a row"
-            return self._vector() or self.reader("tags"), None
+            return self._vector() or self._paragraphs() or self.reader("tags"), None
         if dtype == pl.Duration:
             return self.reader("number"), None
         if dtype in (pl.Date, pl.Datetime):
@@ -70,6 +77,8 @@ class Detector:
         if type == "vector":
             lengths = as_numbers(self.series).list.len()
             return Reader(type, length=max(lengths.filter(lengths > 0).mode(), default=1))
+        if type == "text":
+            return Reader(type, has_paragraphs=self.series.dtype == pl.List)
         if type != "tags":
             return Reader(type)
         if self.series.dtype.is_nested() or self._share(BRACKETED) >= _NEARLY_ALL:
@@ -83,15 +92,17 @@ class Detector:
     def _flag(self) -> Reader | None:
         if len(self._distinct) > _FEW_VALUES:
             return None
-        words = set(self._distinct.filter(~is_missing(self._distinct)).str.to_lowercase())
+        answers = set(self._distinct.filter(~is_missing(self._distinct)).str.to_lowercase())
         # One value alone, such as "F" or 1, is no sign of a flag.
-        is_clear = len(set(map(FLAG_WORDS.get, words))) == 2 or words & _PLAIN_FLAGS
-        return Reader("flag") if is_clear and words <= FLAG_WORDS.keys() else None
+        is_clear = len(set(map(FLAG_WORDS.get, answers))) == 2 or answers & _PLAIN_FLAGS
+        return Reader("flag") if is_clear and answers <= FLAG_WORDS.keys() else None
 
     def _measure(self, type: ValueType) -> Reader | None:
         if self._share(r"\d\D+\d" if type == "date" else r"\d") < 0.5:
             return None
         if type == "number" and (_CODE_NAME.search(self._name) or self._values.str.contains(r"^0[0-9]+$").any()):
+            return None
+        if self._is_numbered_kind:
             return None
         if self.series.dtype.is_numeric():
             return Reader(type) if type == "number" else None
@@ -127,7 +138,9 @@ class Detector:
 
     def _tags(self) -> Reader | None:
         if self._share(BRACKETED) >= _NEARLY_ALL:
-            return self.reader("tags")
+            return self._paragraphs() or self.reader("tags")
+        if path := self._path():
+            return path
         if not self._separator or self._share(_LINK) >= 0.5 or _TEXT_NAME.search(self._name):
             return None
         reader = self.reader("tags")
@@ -147,23 +160,47 @@ class Detector:
         pieces = as_tags(self._distinct, self._separator).explode()
         return reader if known_alone or (shared and pieces.n_unique() <= 0.8 * len(pieces)) else None
 
+    def _paragraphs(self) -> Reader | None:
+        pieces = as_tags(self.series.drop_nulls(), "").explode().drop_nulls().unique()
+        longest = 2 if _TEXT_NAME.search(self._name) else 5
+        return Reader("text", has_paragraphs=True) if _mean_words(pieces) > longest else None
+
+    def _path(self) -> Reader | None:
+        """Such as `Home/Garden` or `Home > Garden, Sale`, in which many paths begin alike."""
+        if not _PATH_NAME.search(self._name) or self._share(_LINK) >= 0.5:
+            return None
+        for mark in ">/.":
+            roots = self._distinct.str.split(mark).list.first().str.strip_chars()
+            if self._share(re.escape(mark)) < 0.5 or roots.n_unique() > 0.8 * len(roots):
+                continue
+            if mark != ">":
+                return Reader("tags", mark + "|", is_path=True)
+            # A comma divides paths if a path's beginning follows it, and is else a part of a name.
+            after_commas = self._distinct.str.extract(r",\s*([^>,]*[^>,\s])").drop_nulls()
+            return Reader("tags", ">|;" + "," * bool(after_commas.is_in(roots.implode()).any()))
+        return None
+
     def _lists_times(self) -> bool:
         return as_tags(self.series, "").explode().str.contains(r"\d{4}").all()
 
     def _is_category(self) -> bool:
-        words = _mean_words(self._sample)
-        if _CODE_NAME.search(self._name) or (words <= 1.1 and not self._nearly_unique):
+        length = _mean_words(self._sample)
+        if _CODE_NAME.search(self._name) or self._is_numbered_kind or (length <= 1.1 and not self._nearly_unique):
             return True
         if _TEXT_NAME.search(self._name):
             return False
-        if words > 3:
-            return words <= 8 and self._repeats_few_values
+        if length > 3:
+            return length <= 8 and self._repeats_few_values
         labels = pl.Series(list(label_keys(self._values.to_list())))
         return labels.is_duplicated().sum() >= len(labels) / 2
 
     def _share(self, pattern: str) -> float:
         """The share of the distinct values that match."""
         return int(self._sample.str.contains(pattern).sum()) / max(len(self._sample), 1)
+
+    @cached_property
+    def _is_numbered_kind(self) -> bool:
+        return bool(_KIND_NAME.search(self._name)) and self._share(r"^-?\d+$") == 1
 
     @property
     def _nearly_unique(self) -> bool:
@@ -181,7 +218,7 @@ class Detector:
 
     @cached_property
     def _name(self) -> str:
-        return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.series.name))).lower()
+        return words(self.series.name)
 
     @cached_property
     def _values(self) -> pl.Series:
@@ -199,5 +236,5 @@ class Detector:
 
 def _mean_words(values: pl.Series) -> float:
     """Two and a half letters of an unspaced script count as a word."""
-    words = values.str.count_matches(r"\S+") + 0.4 * values.str.count_matches(UNSPACED.pattern)
-    return float(words.sum()) / max(values.count(), 1)
+    lengths = values.str.count_matches(r"\S+") + 0.4 * values.str.count_matches(UNSPACED.pattern)
+    return float(lengths.sum()) / max(values.count(), 1)

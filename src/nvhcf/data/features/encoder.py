@@ -10,6 +10,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from nvhcf.data.columns import named
+from nvhcf.data.faults import Fault, read_each
 from nvhcf.data.features.detection import Detector
 from nvhcf.data.features.entries import Entries, assemble, parts
 from nvhcf.data.features.reading import Reader
@@ -52,10 +53,9 @@ class FeatureEncoder:
     ) -> tuple[Self, csr_array]:
         """Type and encode a table that has one row an id and no id column. `rows` is for a table without columns."""
         types = _check_types(types or {}, table.columns)
-        columns = {
-            series.name: _fit_column(Detector(series, decimal_comma, day_first), types.get(series.name), text_model)
-            for series in table
-        }
+        detectors = [Detector(series, decimal_comma, day_first) for series in table]
+        fitted = read_each(lambda own: _fit_column(own, types.get(own.series.name), text_model), detectors)
+        columns = dict(zip(table.columns, fitted, strict=True))
         blocks = [(name, *block) for name, column in columns.items() for block in column.blocks]
         encoder = cls(
             {name: column.reader for name, column in columns.items() if column.reader},
@@ -85,11 +85,17 @@ class FeatureEncoder:
     def typed(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with exactly the columns and dtypes of `schema`, for storing and filtering."""
         given = {series.name: series for series in table}
-        columns = [
-            reader.read(given[name]) if name in given else reader.nulls(name, table.height)
-            for name, reader in self.readers.items()
-        ]
-        return pl.DataFrame(columns) if columns else table.drop(table.columns)
+
+        def read(name: str) -> pl.Series:
+            reader = self.readers[name]
+            return reader.read(given[name]) if name in given else reader.nulls(name, table.height)
+
+        return pl.DataFrame(read_each(read, self.readers)) if self.readers else table.drop(table.columns)
+
+    def strays(self, table: pl.DataFrame, typed: pl.DataFrame) -> list[Fault]:
+        """The values of `table`, such as "on request" among prices, that are missing in `typed`."""
+        lenient = [name for name, reader in self.readers.items() if reader.lenient and name in table.columns]
+        return [fault for name in lenient for fault in self.readers[name].strays(table[name], typed[name])]
 
     @property
     def schema(self) -> pl.Schema:

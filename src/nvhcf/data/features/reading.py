@@ -1,23 +1,21 @@
 """A column as it arrives to the dtype in which it is stored. The rules are fixed at fit and hold for later rows."""
 
 import re
-import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
 
-from nvhcf.data.values import TIME, as_text, is_missing, parse_numbers, parse_times, unread, value_error
-from nvhcf.errors import DataWarning, InputError
+from nvhcf.data.faults import Fault, value_error
+from nvhcf.data.values import FLAG_WORDS, TIME, as_text, is_missing, parse_numbers, parse_times, unread
+from nvhcf.errors import InputError
 
 ValueType = Literal["category", "number", "date", "flag", "text", "tags", "vector"]
 
 MAX_VECTOR_LENGTH = 4096
-FLAG_WORDS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "no", "n", "f", "0", "0.0"], False
-)
-BRACKETED = r"^\s*(\[[^\[\]]*\]|\{[^{}:]*\})\s*$"
+BRACKETED = r"""(?s)^\s*(\[[^\[\]]*\]|\[\s*["'].*["']\s*\]|\{[^{}:]*\})\s*$"""
 
 _LIST_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]{}][^,\[\]{}]*"""
 _UNTIDY = (r"^(\s|$|-?[0-9]+\.0$)", r"\s$")  # apart, so that neither has to scan a long text
@@ -40,6 +38,8 @@ class Reader:
     decimal_comma: bool | None = None
     day_first: bool | None = None
     lenient: bool = False  # the column had a few strays at fit, such as "on request" among prices
+    is_path: bool = False  # tags that are the levels of a path, and the path itself
+    has_paragraphs: bool = False  # text that comes as a list
 
     @property
     def dtype(self) -> pl.DataType:
@@ -48,6 +48,11 @@ class Reader:
     def read(self, series: pl.Series) -> pl.Series:
         if series.null_count() == len(series):
             return self.nulls(series.name, len(series))
+        if self.is_path and not series.dtype.is_nested():
+            levels = pl.concat_list(as_tags(series, self.separators), as_labels(series))
+            return pl.select(levels.list.unique(maintain_order=True)).to_series()
+        if self.has_paragraphs:
+            return as_labels(as_tags(series, "").list.join(" "))
         if self.type == "tags":
             return as_tags(series, self.separators)
         if self.type == "vector":
@@ -58,12 +63,16 @@ class Reader:
             return series
         series = _single(series)
         parsed = self.parse(series)
-        if parsed.null_count() > series.null_count() and (bad := unread(series, parsed)).any():
-            if not self.lenient:
-                raise value_error(series, bad, f"is not a {self.type}", _FIX)
-            message = value_error(series, bad, f"is not a {self.type} and counts as missing", _FIX)
-            warnings.warn(str(message), DataWarning, stacklevel=2)
+        if not self.lenient and parsed.null_count() > series.null_count() and (bad := unread(series, parsed)).any():
+            raise value_error(series, bad, f"is not a {self.type}", _FIX)
         return parsed
+
+    def strays(self, series: pl.Series, read: pl.Series) -> Sequence[Fault]:
+        """What a lenient reader took for missing."""
+        if not self.lenient or self.type not in ("number", "date", "flag") or read.null_count() <= series.null_count():
+            return []
+        bad = unread(series := _single(series), read)
+        return value_error(series, bad, f"is not a {self.type} and counts as missing", _FIX).faults if bad.any() else []
 
     def nulls(self, name: str, rows: int) -> pl.Series:
         return pl.Series(name, [], self.dtype).clear(rows)

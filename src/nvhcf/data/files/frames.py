@@ -1,5 +1,6 @@
 """Frames of other libraries to polars and back, without importing a library that the caller does not use."""
 
+import json
 import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -102,6 +103,8 @@ def _from_lists(name: str, lists: list[Any]) -> pl.Series:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, dict) or (isinstance(value, list) and value and isinstance(value[0], dict | list)):
+        return json.dumps(value, default=str)  # polars would keep the keys of the first object only
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     if isinstance(value, tuple):

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nvhcf.data.columns import listed, name_key
 from nvhcf.data.files.limits import check_width
@@ -35,6 +37,20 @@ class Source:
     untyped: bool = False  # the format cannot tell the number 17 from the text "17"
     notes: list[str] = field(default_factory=list)
     name: str = ""
+    parts: list[tuple[str, int]] = field(default_factory=list)  # each file's name and number of rows, if several
+    file_rows: NDArray[np.intp] | None = None  # the row that each comes from, once rows are added or left out
+
+    def taken(self, rows: NDArray[np.intp]) -> "Source":
+        return replace(self, frame=self.frame[rows], file_rows=rows if self.file_rows is None else self.file_rows[rows])
+
+    def place(self, row: int) -> tuple[str, int]:
+        """The file that a row of the frame comes from, and its row there."""
+        row = row if self.file_rows is None else int(self.file_rows[row])
+        for name, rows in self.parts:
+            if row < rows:
+                return name, row
+            row -= rows
+        return self.name, row
 
 
 def find_header(top: Sequence[Sequence[str | None]], hints: Hints, notes: list[str]) -> tuple[list[str], int]:

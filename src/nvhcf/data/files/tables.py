@@ -11,12 +11,13 @@ from urllib.parse import unquote
 import polars as pl
 
 from nvhcf.data.columns import Side, listed, name_key, named
+from nvhcf.data.faults import BadValues, value_error
 from nvhcf.data.files.formats import read_file
 from nvhcf.data.files.frames import frame_kind, is_sparse, to_polars
 from nvhcf.data.files.layout import Hints, Source, count
 from nvhcf.data.files.limits import MAX_FIELD_BYTES, MAX_ID_BYTES, check_width
+from nvhcf.data.forks import refuse_after_fork
 from nvhcf.data.ids import as_ids, written_ids
-from nvhcf.data.values import value_error
 from nvhcf.errors import InputError
 
 # A pandas, polars or Arrow frame; a file, folder or glob; a dict of columns; a list of dicts; a list of tables;
@@ -44,6 +45,7 @@ def read_table(table: Table, names: Sequence[str] | None = None) -> pl.DataFrame
 
 def read_source(table: Table, hints: Hints, label: str) -> Source:
     """Read one table, or several parts with the same columns. `label` is what messages call a frame."""
+    refuse_after_fork()
     if isinstance(table, Source):
         return table
     if isinstance(table, str | os.PathLike):
@@ -88,12 +90,14 @@ def id_column(source: Source, name: str) -> pl.Series:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Put the table's name before the message of an InputError."""
+def blaming(table: str | Source) -> Iterator[None]:
+    """Put the table's name before the message of an InputError, or with a `Source`, the file and row of each fault."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error.__cause__
+        if isinstance(error, BadValues) and isinstance(table, Source):
+            raise InputError("\n".join(fault.message(*table.place(fault.row)) for fault in error.faults)) from None
+        raise InputError(f"{table if isinstance(table, str) else table.name}: {error}") from error.__cause__
 
 
 def _is_single(value: object) -> bool:
@@ -156,4 +160,6 @@ def join_parts(parts: Sequence[Source], name: str) -> Source:
         raise InputError(f"{name}: Its parts have different column types: {error!s:.200}") from error
     notes = [f"{Path(part.name).name}: {note}" for part in parts for note in part.notes]
     formats = " and ".join(dict.fromkeys(part.format for part in parts))
-    return Source(frame, f"{count(len(parts), 'part')}, {formats}", all(part.untyped for part in parts), notes, name)
+    sizes = [size for part in parts for size in part.parts or [(part.name, len(part.frame))]]
+    untyped = all(part.untyped for part in parts)
+    return Source(frame, f"{count(len(parts), 'part')}, {formats}", untyped, notes, name, sizes)

@@ -1,0 +1,90 @@
+"""Ids of a log that cannot be what they seem."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nvhcf.data.columns import Side, listed, says
+from nvhcf.data.ids import NULL_WORDS, IdMap, Indices, factorize, integers_if_all
+from nvhcf.data.settings import DataSettings, option
+from nvhcf.errors import InputError
+
+# Programs write these for a missing value, and nobody is called so.
+NO_ID = [*NULL_WORDS, "(not set)", "(none)", "(null)", "<NA>", "#N/A", "[object Object]"]
+_ROUNDED_ID = r"^[1-9][.,]\d{1,14}E\+[12]\d$"
+_SUSPECTS: dict[Side, str] = {  # stand-ins in some logs, and ids in others
+    "user": r"(?i)^([-0]+|-1|9{4,}|guest|gast|anon|anonymous|unknown|walk.?in|none|n/?a|\?)$",
+    "item": r"(?i)^([-0]+|-1|unknown|none|n/a|\?)$",
+}
+_TIMES_THE_NEXT = 5
+_FEWEST_EVENTS = 20
+_FEWEST_USERS = 100
+_PEOPLE = r"follow\w*|friend\w*|trust\w*|contact|sender|receiver|recipient|source|target|src|dst|from|to|user\w*"
+
+
+class Numbered(NamedTuple):
+    distinct: pl.Series  # as written
+    codes: Indices  # each event's position among them, -1 for none
+
+
+def number_ids(ids: pl.Series) -> Numbered:
+    distinct, codes = factorize(ids)
+    refuse_rounded(distinct)
+    return Numbered(distinct, codes)
+
+
+def refuse_rounded(ids: pl.Series) -> None:
+    if ids.dtype == pl.String and (rounded := ids.filter(ids.str.contains(_ROUNDED_ID)).to_list()):
+        raise InputError(
+            f"Column {ids.name!r} has ids that a spreadsheet has rounded: {listed(rounded, 3)}. Export them as text."
+        )
+
+
+def find_placeholders(ids: Numbered, side: Side, settings: DataSettings) -> list[str]:
+    """The ids that stand for none. Customer 0 does if no real customer comes near it."""
+    if (given := getattr(settings, f"{side}_placeholders")) is not None:
+        return list(given)
+    distinct = ids.distinct
+    candidates = distinct.cast(pl.String) if distinct.dtype == pl.String else _round_numbers(distinct)
+    suspects = candidates.filter(candidates.str.contains(_SUSPECTS[side]))
+    if side == "item" and len(distinct.filter(distinct.cast(pl.Int64, strict=False).is_between(1, 9))):
+        suspects = suspects.filter(suspects != "0")  # the items are numbered from 0, and the first is a bestseller
+    rows = IdMap(distinct).lookup(suspects) if len(suspects) else np.zeros(0, np.int32)
+    least = max(_FEWEST_EVENTS, _TIMES_THE_NEXT * len(ids.codes) / max(len(distinct), 1) / 2)
+    if not any(np.count_nonzero(ids.codes == row) >= least for row in rows):
+        return NO_ID
+    counts = np.bincount(ids.codes + 1, minlength=len(distinct) + 1)[1:]
+    busiest_real = np.delete(counts, rows).max(initial=0)
+    factor = _TIMES_THE_NEXT if side == "user" else 1
+    return NO_ID + suspects.filter((counts[rows] >= least) & (counts[rows] > factor * busiest_real)).to_list()
+
+
+def _round_numbers(distinct: pl.Series) -> pl.Series:
+    return distinct.filter(
+        distinct.cast(pl.Int64, strict=False).is_in([-1, 0, *(10**n - 1 for n in range(4, 13))])
+    ).cast(pl.String)
+
+
+def check_repeat_users(users: Numbered, items: Numbered) -> None:
+    """Where nobody has two items, the "users" are most likely the numbers of rows or of events."""
+    if len(users.distinct) < _FEWEST_USERS or (users.codes < 0).any():
+        return
+    last_item = np.zeros(len(users.distinct), np.int32)
+    for size in (100_000, len(users.codes)):  # the first rows nearly always settle it
+        last_item[users.codes[:size]] = items.codes[:size]
+        if (last_item[users.codes[:size]] != items.codes[:size]).any():
+            return
+    raise InputError(
+        f"No user in column {users.distinct.name!r} has two different items, so nothing shows what goes together. "
+        f"Set {option('user_column')} to the column of users; naming this one accepts it."
+    )
+
+
+def users_are_items(users: pl.Series, items: pl.Series) -> bool:
+    """As in a log of who follows whom. Integers overlap by chance, so for those the names must say so."""
+    both_named_so = says(users.name, _PEOPLE) and says(items.name, _PEOPLE) and not says(items.name, "item|product")
+    if not both_named_so and integers_if_all(items).dtype.is_integer():
+        return False
+    shared = np.count_nonzero(IdMap(users).lookup(items.gather_every(1 + len(items) // 200)) >= 0)
+    return bool(shared * (1 + len(items) // 200) >= min(len(users), len(items)) / 2)
