@@ -26,14 +26,14 @@ def answers(folder):
 @pytest.mark.parametrize("name", ["default", "paper"])
 @pytest.mark.parametrize("mapped", [False, True])
 def test_a_model_file_opens_whole_and_gives_the_same_lists(folder, answers, name, mapped):
-    model = NVHCF.load(folder / f"{name}.nvhcf", mapped=mapped)
+    model = NVHCF.load(folder / f"{name}.nvhcf", mapped=mapped, journal=False)
     assert contents(model) == answers["contents"]
     assert lists(model) == answers[name]
 
 
 @pytest.mark.parametrize("name", ["default", "paper"])
 def test_a_model_file_can_be_trained_on_and_saved_again(folder, answers, name):
-    NVHCF.load(folder / f"{name}.nvhcf").fit_partial(epochs=1).save(folder / "next.nvhcf")
+    NVHCF.load(folder / f"{name}.nvhcf", journal=False).fit_partial(epochs=1).save(folder / "next.nvhcf")
     assert contents(NVHCF.load(folder / "next.nvhcf")) == answers["contents"]
 
 

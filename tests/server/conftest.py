@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import polars as pl
 import pytest
 from fastapi.testclient import TestClient
+from server.postgres import Postgres
 
 from nvhcf import NVHCF
 from nvhcf.cli.journals import journal_of
@@ -58,6 +59,26 @@ def train(run):
     return lambda source, out: run("train", source, "--out", out, "--epochs", 1, "--dim", 4)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """Of an empty database."""
+    return postgres.create_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def journal(request, model_file):
+    """Where the journal of `model_file` is to be, of either kind."""
+    return journal_of(model_file) if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
 class Client(TestClient):
     def ok(self, method, url, body=None, **options):
         response = self.request(method, url, json=body, **options)
@@ -89,9 +110,11 @@ class Client(TestClient):
 def serving():
     """A server in this process, for a `with` block."""
 
-    def client(path, *keys, index=False):
+    def client(path, *keys, index=False, journal=None):
         """Without `keys`, the server has made one, and the client sends it."""
-        app = create_app(Service(path, journal_of(path), index=index), Keys(*keys or ["made"], is_made=not keys))
+        app = create_app(
+            Service(path, journal_of(path, journal), index=index), Keys(*keys or ["made"], is_made=not keys)
+        )
         return Client(app, base_url="http://localhost:8000", headers={} if keys else {"X-API-Key": "made"})
 
     return client

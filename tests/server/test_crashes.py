@@ -12,6 +12,7 @@ from itertools import count
 
 import httpx2
 import pytest
+import sqlalchemy
 
 from nvhcf import NVHCF
 
@@ -54,13 +55,21 @@ def test_kill_loses_no_acknowledged_event_and_doubles_none(server_process, servi
 
 
 def test_a_full_journal_refuses_writes_and_goes_on_serving(client):
-    journal = client.app.state.service.live._journal._db
-    journal.execute("PRAGMA max_page_count = 1")  # SQLite's stand-in for a full disk: the file may not grow
+    def limit_pages(pages):
+        """SQLite's stand-in for a full disk: the file may not grow."""
+        sqlalchemy.event.listen(
+            engine, "checkout", lambda db, *_: db.execute(f"PRAGMA max_page_count = {pages}").fetchall()
+        )
+
+    engine = client.app.state.service.journal._engine
+    limit_pages(1)
     events = [{"user_id": 900, "item_id": 1, "event_id": n} for n in range(500)]
     assert client.post("/events", json={"events": events}).status_code == 503
     assert (client.count(900), len(client.ids(user_id=5))) == (0, 10)
-    journal.execute("PRAGMA max_page_count = 1000000")
+    assert "cannot be written" in client.ok("GET", "/health")["problems"][0]
+    limit_pages(1_000_000)
     assert (client.tell(*events)["accepted"], client.count(900)) == (500, 500)
+    assert not client.ok("GET", "/health")["problems"]
 
 
 @pytest.mark.parametrize("killed", [False, True], ids=["full disk", "killed"])

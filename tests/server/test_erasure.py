@@ -1,14 +1,13 @@
 """A removed user stays out of every file and every list, whatever is trained, swapped or restarted."""
 
 import shutil
-import sqlite3
 
 import polars as pl
 import pytest
 
 from nvhcf import NVHCF
 from nvhcf.cli.journals import journal_of
-from nvhcf.server.journal import Journal
+from nvhcf.journal.writer import Journal
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def log(tables, tmp_path):
 
 
 def users_in(model_file):
-    return set(NVHCF.load(model_file).user_ids.cast(pl.String))
+    return set(NVHCF.load(model_file, journal=False).user_ids.cast(pl.String))
 
 
 def test_remove_erases_from_the_model_its_copies_the_journal_and_a_running_server(client, run, model_file, tmp_path):
@@ -93,9 +92,8 @@ def test_a_removal_holds_without_a_server_until_it_is_lifted(run, train, model_f
 def test_more_ids_than_sqlite_takes_in_a_statement(client, model_file):
     client.tell({"user_id": 39_999, "item_id": 1}, {"user_id": 40_000, "item_id": 1})
     with Journal(journal_of(model_file)) as journal:
-        journal._db.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 32_766)  # the default, which some builds raise
         journal.remove("user", list(map(str, range(40_000))))
-        assert journal.contents().events["user"].to_list() == ["40000"]
+        assert journal.changes().events["user"].to_list() == ["40000"]
 
 
 def test_a_refused_removal_changes_nothing(run, model_file, tables, tmp_path):

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from nvhcf import NVHCF
-from nvhcf.server.journal import JournalError
+from nvhcf.journal.location import JournalError
 from nvhcf.server.served import rehearse
 
 
@@ -156,15 +156,18 @@ def test_swaps_under_twenty_clients_fail_no_request_and_lose_no_write(client, mo
 
 
 def test_entries_that_a_new_model_cannot_read_are_kept_for_one_that_can(client, model_file, tables, trained):
+    def brands():
+        return [row["brand"] for row in client.ok("GET", "/items?id=a&id=b")["items"]]
+
     client.tell({"user_id": 900, "item_id": 1, "event": "cart"}, {"user_id": 900, "item_id": 2, "event": "view"})
     client.ok("PUT", "/items", {"items": [{"item_id": "a", "brand": "Alder"}, {"item_id": "b", "brand": "7"}]})
     other = NVHCF(epochs=1, dim=4, event_weights={"view": 1, "purchase": 2})
     other.fit(tables.events, item_features=tables.items.with_columns(brand="price"))
     client.swap(lambda: other.save(model_file))
     assert "2 of the journal's entries" in client.ok("GET", "/health")["problems"][0]
-    assert (client.count(900), len(client.ok("GET", "/items?id=a&id=b")["items"])) == (1, 1)
+    assert (client.count(900), brands()) == (1, [None, 7])
     client.swap(lambda: shutil.copy(trained, model_file))
-    assert (client.count(900), len(client.ok("GET", "/items?id=a&id=b")["items"])) == (2, 2)
+    assert (client.count(900), brands()) == (2, ["Alder", "7"])
 
 
 def test_after_the_rehearsal_no_request_compiles_a_loop(model_file):
@@ -173,9 +176,11 @@ def test_after_the_rehearsal_no_request_compiles_a_loop(model_file):
         from concurrent.futures import ThreadPoolExecutor
         from pathlib import Path
         from numba.core.event import install_recorder
+        from nvhcf.journal.writer import Journal
         from nvhcf.server import answers, bodies, live, served
         served.rehearse(path := Path(sys.argv[1]))
-        server = live.Live(served.Served.load(path, 1), path.with_name("journal"), ThreadPoolExecutor(1))
+        model, journal = served.Served.load(path, 1), Journal(path.with_name("journal"), create=True)
+        server = live.Live(model, live.prepare(model, path, journal), ThreadPoolExecutor(1))
         with install_recorder("numba:compiler_lock") as recorder:  # taken to compile, and to read the cache
             server.add_events([[bodies.Event(user_id=user, item_id=9) for user in (5, 900)]])
             server.put("item", [("new", {"genre": "Art"})])
@@ -195,11 +200,6 @@ def test_even_the_smallest_model_can_be_rehearsed_and_its_file_stays(architectur
     before = path.read_bytes()
     rehearse(path)
     assert path.read_bytes() == before
-
-
-def test_one_journal_has_one_server(client, serving, model_file):
-    with pytest.raises(JournalError, match="Another server"):
-        serving(model_file)
 
 
 def test_a_file_that_is_no_journal_is_left_alone(serving, model_file):

@@ -1,5 +1,7 @@
 """The `nvhcf` command. Each command imports polars, SciPy or PyTorch only when it runs, so that help is instant."""
 
+import io
+import sys
 from collections.abc import Callable
 
 import typer
@@ -12,6 +14,8 @@ from nvhcf.cli.evaluate import evaluate
 from nvhcf.cli.explain import explain
 from nvhcf.cli.export import export
 from nvhcf.cli.inspect import inspect
+from nvhcf.cli.merge import merge
+from nvhcf.cli.move_journal import move_journal
 from nvhcf.cli.recommend import recommend
 from nvhcf.cli.remove import remove
 from nvhcf.cli.reproduce import reproduce
@@ -43,9 +47,11 @@ COMMANDS: list[Callable[..., None]] = [
     explain,
     update,
     remove,
+    merge,
     serve,
     export,
     compact,
+    move_journal,
     datasets,
     reproduce,
 ]
@@ -54,5 +60,7 @@ for command in COMMANDS:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Globs are for our reader: expanded on Windows, they would turn into surplus arguments.
     app(prog_name="nvhcf", windows_expand_args=False)

@@ -9,7 +9,6 @@ from typer import Option
 
 from nvhcf.cli.console import note, on_terminal, show_table
 from nvhcf.cli.files import check_output
-from nvhcf.cli.journals import journal_of, leave_out_removed
 from nvhcf.cli.options import Device, File, Values
 
 if TYPE_CHECKING:
@@ -58,7 +57,6 @@ def load(
 
     model = NVHCF.load(model_file, threads=threads, device=device)
     model.frame_kind = "polars"
-    leave_out_removed(model, journal_of(model_file))
     return model
 
 

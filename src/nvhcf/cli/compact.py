@@ -17,11 +17,11 @@ _Before = Option(
 def compact(
     model_file: ModelFile, before: Annotated[datetime | None, _Before] = None, journal: JournalFile = None
 ) -> None:
-    """Drop from a server's journal what the model holds."""
+    """Drop from a journal what the model's own tables hold."""
     with open_journal(journal_of(model_file, journal)) as opened:
         from nvhcf import NVHCF
         from nvhcf.data.files.layout import count
         from nvhcf.server.compaction import compact
 
-        events, rows = compact(NVHCF.load(model_file), opened, before)
-    note(f"Dropped {count(events, 'event')} and {count(rows, 'feature row')} from {opened.path}.")
+        events, rows = compact(NVHCF.load(model_file, journal=False), opened, before)
+    note(f"Dropped {count(events, 'event')} and {count(rows, 'feature row')} from {opened}.")

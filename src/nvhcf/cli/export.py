@@ -7,7 +7,7 @@ from typer import Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import prepare_table_folder, tables_in, write_tables
-from nvhcf.cli.journals import JournalFile, journal_of, open_journal
+from nvhcf.cli.journals import JournalFile, journal_of, read_journal
 from nvhcf.cli.options import ModelFile
 
 
@@ -20,16 +20,18 @@ def export(
     journal: JournalFile = None,
 ) -> None:
     """Export a server's journal for the next training."""
-    with open_journal(journal_of(model_file, journal)) as opened:
-        contents = opened.contents()
-    prepare_table_folder(out)
-    logged = tables_in(log).get("interactions", log) if log else None
+    with read_journal(journal_of(model_file, journal)) as opened:
+        prepare_table_folder(out)
+        found = tables_in(log) if log else {}
 
-    from nvhcf import NVHCF
-    from nvhcf.data.files.layout import count
-    from nvhcf.server.export import export
+        from nvhcf import NVHCF
+        from nvhcf.data.files.layout import count
+        from nvhcf.server.export import export
 
-    tables = export(NVHCF.load(model_file), contents, logged)
+        model = NVHCF.load(model_file, journal=False)
+        tables = export(model, opened, found.get("interactions", log), found.get("users"), found.get("items"))
     write_tables(tables, out, ".parquet")  # a text file would be misread under the log's encoding or decimal_comma
-    which = f"those of {log}, and the journal's that it lacks" if log else f"only those that {model_file} lacks"
+    which = (
+        f"those of {log}, and the journal's that it lacks" if log else f"only those that the log of {model_file} lacks"
+    )
     note(f"Wrote {count(len(tables.events), 'event')} to {out}: {which}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nvhcf.cli.console import note
-from nvhcf.cli.journals import journal_of, leave_out_removed, without_removed_users
+from nvhcf.cli.journals import leave_out_removed, without_removed_users
 from nvhcf.cli.options import DataOptions, Device
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Job:
 
         model = NVHCF(self.settings, threads=self.threads, device=self.device)
         try:
-            model.fit(without_removed_users(dataset, journal_of(self.out)), checkpoint=self.checkpoint)
+            model.fit(without_removed_users(dataset, self.out), checkpoint=self.checkpoint)
         except KeyboardInterrupt:
             if self.checkpoint and self.checkpoint.exists():
                 note(f"Interrupted. The same command goes on from {self.checkpoint}.")
@@ -63,5 +63,5 @@ class Job:
             )
 
     def _save(self, model: "NVHCF") -> None:
-        leave_out_removed(model, journal_of(self.out))
+        leave_out_removed(model, self.out)
         model.save(self.out)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nvhcf.cli.console import note
-from nvhcf.cli.files import check_output, read_ids, save_model
-from nvhcf.cli.journals import JournalFile, journal_of, leave_out_removed, open_journal
+from nvhcf.cli.files import check_output, read_ids
+from nvhcf.cli.journals import JournalFile, clean_file, journal_of, open_journal, start_journal
 from nvhcf.cli.options import File, ModelFile, Values, at_most_one
 from nvhcf.errors import InputError
+from nvhcf.journal.location import Location, journals_near, may_exist
 
 if TYPE_CHECKING:
     from nvhcf.data.columns import Side
@@ -39,24 +40,23 @@ def remove(
     at_most_one(also=also, allow_again=allow_again)
     given: dict[Side, list[str]] = {"user": _keys("user", user, user_list), "item": _keys("item", item, item_list)}
     ids = {side: keys for side, keys in given.items() if keys}
-    if journal and not journal.is_file():  # starting one under a mistyped name would leave the real one as it is
-        raise InputError(f"There is no journal {journal}. Check --journal.")
-    journal = journal_of(model_file, journal)
-    if not ids and (allow_again or not journal.is_file()):
+    location = journal_of(model_file, journal)
+    if journal and not may_exist(location):  # starting one under a mistyped name would leave the real one as it is
+        raise InputError(f"There is no journal {location}. Check --journal.")
+    if not ids and (allow_again or not (may_exist(location) or journals_near(model_file))):
         raise InputError("Say which: --user ID, --user-list FILE, --item ID or --item-list FILE.")
     if allow_again:
-        _allow_again(ids, journal)
+        _allow_again(ids, location)
         return
     for path in (model_file, *(also or [])):
         if not path.is_file():
             raise InputError(f"There is no model file {path}. Check the path.")
         check_output(path, option="model file")
     if ids:
-        _remove(ids, journal, model_file)
-    else:
-        _clean(model_file, journal)
-    for path in also or []:
-        _clean(path, journal)
+        _remove(ids, location, model_file)
+    for path in (model_file, *(also or [])):
+        if not clean_file(path, location):
+            note(f"{path} holds nothing that was removed.")
 
 
 def _keys(side: "Side", typed: Values, file: File) -> list[str]:
@@ -65,31 +65,23 @@ def _keys(side: "Side", typed: Values, file: File) -> list[str]:
     return [id_key(id_) for id_ in (read_ids(file, side) if file else typed or [])]
 
 
-def _remove(ids: dict["Side", list[str]], journal: Path, model_file: Path) -> None:
+def _remove(ids: dict["Side", list[str]], location: Location, model_file: Path) -> None:
     from nvhcf import NVHCF
-    from nvhcf.server.journal import Journal
+    from nvhcf.runtime.recording import check_removal
+    from nvhcf.runtime.view import ModelView
 
-    # Before the journal, which must never hold a removal that the model refuses.
-    model = NVHCF.load(model_file).remove(ids.get("user"), ids.get("item"))
-    if not journal.exists():
-        note(f"Starting {journal}. Keep it: it keeps the removed out of later models.")
-    with Journal(journal) as opened:
+    view = ModelView(NVHCF.load(model_file, journal=False))
+    for side, keys in ids.items():
+        check_removal(view, side, keys)
+        view.members(side).find(keys, f"{side}s")  # which warns of unknown ones
+    with start_journal(model_file, location) as journal:
+        journal.register(view.checksum)
         for side, keys in ids.items():
-            opened.remove(side, keys)
-    leave_out_removed(model, journal)
-    save_model(model, model_file)  # even if it is unchanged: a new file is what tells a running server
+            journal.remove(side, keys)
+        journal.wipe()
 
 
-def _clean(model_file: Path, journal: Path) -> None:
-    from nvhcf import NVHCF
-
-    if leave_out_removed(model := NVHCF.load(model_file), journal):
-        save_model(model, model_file)
-    else:
-        note(f"{model_file} holds nothing that was removed.")
-
-
-def _allow_again(ids: dict["Side", list[str]], journal: Path) -> None:
+def _allow_again(ids: dict["Side", list[str]], journal: Location) -> None:
     from nvhcf.data.files.layout import count
 
     with open_journal(journal) as opened:

@@ -7,9 +7,10 @@ from typer import Argument, Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output, save_model, tables_in
-from nvhcf.cli.journals import journal_of, leave_out_removed
+from nvhcf.cli.journals import JournalFile, journal_of, leave_out_removed, recording
 from nvhcf.cli.options import File, ModelFile, Threads
 from nvhcf.errors import InputError
+from nvhcf.journal.location import journals_beside
 
 
 def update(
@@ -23,8 +24,9 @@ def update(
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the data for --train.")] = None,
     out: Annotated[File, Option("--out", "-o", metavar="FILE", help="The file to write.", show_default="MODEL")] = None,
     threads: Threads = None,
+    journal: JournalFile = None,
 ) -> None:
-    """Add events, users and items to a model file."""
+    """Add events, users and items to a model file and its journal."""
     if not (events or users or items or train):
         raise InputError("Say what has changed: a file of events, --users or --items.")
     if epochs and not train:
@@ -33,11 +35,20 @@ def update(
     check_output(out, [*(found.values() or [events]), *(users or []), *(items or [])])
 
     from nvhcf import NVHCF
+    from nvhcf.runtime.view import ModelView
+    from nvhcf.server.updating import read_events, record_tables
 
-    model = NVHCF.load(model_file, threads=threads)
-    model.update(found.get("interactions", events), users or found.get("users"), items or found.get("items"))
+    tables = found.get("interactions", events), users or found.get("users"), items or found.get("items")
+    model = NVHCF.load(model_file, threads=threads, journal=False)
+    is_in_place = out.resolve() == model_file.resolve()
+    if any(tables) and (is_in_place or journal or journals_beside(out)):
+        new_events = read_events(ModelView(model), tables[0])  # so that a mistake in them starts no journal
+        with recording(model, out if out.exists() else model_file, journal_of(out, journal)) as recorder:
+            record_tables(recorder, new_events, *tables[1:])
+    else:
+        model.update(*tables)
     for path in dict.fromkeys([model_file, out]):
-        leave_out_removed(model, journal_of(path))
+        leave_out_removed(model, path, journal)
     if train:
         note(model.fit_partial(epochs=epochs).training.summary())
     save_model(model, out)

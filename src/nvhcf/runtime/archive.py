@@ -160,6 +160,12 @@ def read_archive(path: Path, mapped: bool | None = None) -> tuple[dict[str, Arra
     return arrays, origin
 
 
+def read_checksum(path: Path) -> str:
+    """As the header of a sound file gives it."""
+    with path.open("rb") as file:
+        return _read_header(file, path)[1]
+
+
 def _header(layout: Mapping[str, Any], checksum: str) -> bytes:
     text = _as_json({"__metadata__": {"format": FORMAT, "version": str(VERSION), "xxh3": checksum}, **layout})
     text += b" " * (-(8 + len(text)) % 64)

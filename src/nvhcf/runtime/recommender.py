@@ -17,11 +17,13 @@ from nvhcf.data.files.frames import FrameKind, to_frame
 from nvhcf.data.files.tables import Table
 from nvhcf.data.report import DataReport
 from nvhcf.errors import InputError, NotFittedError
+from nvhcf.journal.location import parse
 from nvhcf.models.scorer import Embeddings
 from nvhcf.models.training.record import TrainingRecord
 from nvhcf.runtime import lookups
 from nvhcf.runtime.archive import read_archive
 from nvhcf.runtime.audiences import top_users
+from nvhcf.runtime.erasure import keep_to_journals
 from nvhcf.runtime.explaining import explain
 from nvhcf.runtime.given import rerank
 from nvhcf.runtime.indexing import build_index
@@ -32,6 +34,7 @@ from nvhcf.runtime.request import Columns, Request, predict
 from nvhcf.runtime.rules import ItemRules
 from nvhcf.runtime.state import News, State
 from nvhcf.runtime.storage import packed, save, unpacked
+from nvhcf.runtime.view import ModelView
 from nvhcf.settings import Settings
 from nvhcf.workers import Device, Workers
 
@@ -330,16 +333,21 @@ class NVHCF:
         threads: int | None = None,
         device: Device = "cpu",
         mapped: bool | None = None,
+        journal: str | PathLike[str] | bool = True,
     ) -> Self:
         """Read a file that `save` wrote.
 
         Args:
             mapped: Map the file into memory, or else copy it there. By default a file of 256 MB or more is mapped.
                 A mapped file may be replaced or deleted, but must not be overwritten in place.
+            journal: Whoever it has as removed is left out. By default it is looked for beside the file. Give its path
+                or URL if it is elsewhere, or False for the file just as it is.
         """
         model, (arrays, origin) = cls(threads=threads, device=device), read_archive(Path(path), mapped)
         model._fitted = unpacked(arrays, model._workers, origin)
         model.settings = model._fitted.settings
+        if journal is not False:
+            keep_to_journals(ModelView(model), Path(path), None if journal is True else parse(journal))
         return model
 
     @property

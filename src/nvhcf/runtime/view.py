@@ -10,6 +10,7 @@ from nvhcf.arrays import Ints
 from nvhcf.data.columns import Side
 from nvhcf.data.events.arrays import Events
 from nvhcf.data.schema import Schema
+from nvhcf.runtime.archive import Bookmark
 from nvhcf.runtime.members import Members
 from nvhcf.runtime.state import State, events_in
 
@@ -32,6 +33,17 @@ class ModelView:
     def checksum(self) -> str:
         """Of the file that the model was loaded from. Empty if there is none."""
         return self._state.origin.checksum if self._state.origin else ""
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        return self._state.bookmark
+
+    def set_bookmark(self, bookmark: Bookmark | None) -> None:
+        self._state.bookmark = bookmark
+
+    def position_in(self, journal_id: str) -> int | None:
+        """Up to which the model holds a journal's entries. None if only its events can tell."""
+        return self.bookmark.position if self.bookmark and self.bookmark.journal == journal_id else None
 
     def members(self, side: Side) -> Members:
         """The ids and stored columns of the users or the items. Read them only."""

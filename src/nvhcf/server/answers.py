@@ -8,9 +8,9 @@ import polars as pl
 from starlette.exceptions import HTTPException
 
 from nvhcf.data.ids import id_key
+from nvhcf.journal.logs import as_log
 from nvhcf.runtime.query import Query
 from nvhcf.server.bodies import Explanation, ItemList, Pair, Person, Question, ScoredItem, UserList, concerning
-from nvhcf.server.ledger import as_log
 from nvhcf.server.live import event_frame
 from nvhcf.server.served import Served
 

@@ -13,11 +13,11 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from nvhcf.errors import InputError
+from nvhcf.journal.location import JournalError
 from nvhcf.server.bodies import Question, Refusal
 from nvhcf.server.connections import DropAbandoned
 from nvhcf.server.explorer.page import PageFiles
 from nvhcf.server.guard import KEY_HEADER, Guard, refusal
-from nvhcf.server.journal import JournalError
 from nvhcf.server.keys import Keys
 from nvhcf.server.metrics import Timing
 from nvhcf.server.routes.explorer import explorer_router

@@ -111,6 +111,7 @@ class Sighting(Strict):
 
 class Event(Sighting):
     user_id: Id
+    basket_id: Id | None = Field(None, description="The order that it is a line of.")
     event_id: Id | None = Field(None, description="Unique to this event. A second event with it is not counted.")
 
 

@@ -12,9 +12,9 @@ from typing_extensions import TypedDict
 from nvhcf.arrays import Ints
 from nvhcf.data.columns import Side, name_key, title_column
 from nvhcf.data.features.reading import Reader
+from nvhcf.journal.records import Features
 from nvhcf.runtime.members import Members
 from nvhcf.server.bodies import MAX_IDS, Length, UrlId
-from nvhcf.server.journal import Features
 from nvhcf.server.search import Words
 from nvhcf.server.served import Served
 

@@ -1,109 +1,86 @@
-"""From a journal to the tables for the next training."""
+"""From a journal to tables that `train` takes."""
 
 import polars as pl
 
 from nvhcf.data.columns import Side
-from nvhcf.data.events.logs import parse_log, read_log
-from nvhcf.data.events.roles import ROLES
 from nvhcf.data.files.layout import count
-from nvhcf.data.files.tables import Table, Tables, blaming
-from nvhcf.data.ids import IdMap, integers_if_all
+from nvhcf.data.files.tables import Table, Tables
+from nvhcf.data.ids import integers_if_all
+from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError
+from nvhcf.journal.combining import combine_events, combine_features, count_lost
+from nvhcf.journal.logs import EVENT_ID, as_log, from_log, with_times
+from nvhcf.journal.reader import JournalReader
+from nvhcf.journal.records import EVENT, LOGGED, SIDES, Changes
 from nvhcf.runtime.recommender import NVHCF
-from nvhcf.runtime.state import newest
-from nvhcf.server.journal import EVENT, SIDES, Contents, Removals
-from nvhcf.server.ledger import as_log, tally
-from nvhcf.server.replay import backlog, replay_removals, replay_rows
+from nvhcf.runtime.replay import Follower, select_overriding
+from nvhcf.runtime.view import ModelView
 
 _SAME = ["user", "item", "event", "rating"]  # all that can be compared of events that the model cannot read
 
 
-def export(model: NVHCF, contents: Contents, log: Table = None) -> Tables:
-    """`log` and the events that it lacks, or else those that `model` lacks, and the whole feature tables.
+def export(model: NVHCF, journal: JournalReader, log: Table = None, users: Table = None, items: Table = None) -> Tables:
+    """`log` and the events that it lacks, or else those that the model's own log lacks, and whole feature tables.
 
-    This changes `model`.
+    A feature value is the journal's, or else that of `users` and `items`, or else the model's. This changes `model`.
     """
-    schema = model._state.schema
-    replay_removals(model, contents.removals)
-    waiting = backlog(model, contents.events)
+    view = ModelView(model)
+    follower = Follower(view, journal)
+    changes = journal.changes()
+    has_ids = False
     if log is None:
-        logged, lacking = EVENT.to_frame(), waiting.pending
+        is_logged = pl.col("logged") & (view.position_in(journal.id) is not None)
+        events = with_times(changes.events.filter(~is_logged, ~pl.col("position").is_in(follower.held.positions)))
     else:
-        logged = _without_removed(_logged(model, log), contents.removals)
-        readable = logged.join(waiting.unreadable, _SAME, "anti", nulls_equal=True, maintain_order="left")
-        lacking = _lacking(model, readable, pl.concat([waiting.held, waiting.pending]))
-        _check_whole(model, logged, restored=len(lacking.join(waiting.held, "entry", "semi")))
-    new = pl.concat([lacking, _unlogged(logged, waiting.unreadable)]).sort("entry")
-    events = pl.concat([logged, new.select(EVENT.names())])
-    for side, ids in zip(SIDES, (model.user_ids, model.item_ids), strict=True):
-        if ids.dtype.is_integer():
-            events = events.with_columns(integers_if_all(events[side]) if len(events) else pl.col(side).cast(ids.dtype))
-    replay_rows(model, contents.rows)
-    return Tables(as_log(schema, events), _features(model, "user"), _features(model, "item"))
+        logged = from_log(view.schema, log)
+        has_ids = bool(logged["event_id"].count())
+        combined = combine_events(view.schema, logged, changes, journal.claims())
+        if lost := count_lost(view.events().time, combined.events):
+            raise InputError(
+                f"The model holds {count(lost, 'event')} more than this log and the journal do, which would be lost. "
+                "Give --log the log that the model was trained on, such as the last export."
+            )
+        events = pl.concat([combined.events, _not_among(combined.events, combined.unreadable).select(EVENT.names())])
+
+    for side in SIDES:
+        events = events.with_columns(_typed_like(view, side, events[side]))
+    table = as_log(view.schema, events)
+    if has_ids:
+        table = table.with_columns(events[EVENT_ID])
+    return Tables(
+        table, _features(view, journal, changes, "user", users), _features(view, journal, changes, "item", items)
+    )
 
 
-def _check_whole(model: NVHCF, logged: pl.DataFrame, restored: int) -> None:
-    """Events that were compacted away are only in the model and in the log that it was trained on.
-
-    A log that is as recent as the model may be shorter: it is a moving window.
-    """
-    state = model._state
-    is_recent = newest(logged["timestamp"].to_numpy() / 1e6) >= state.clock - 1  # never, without times
-    lost = int(state.events.lengths().sum()) - len(logged) - restored
-    if lost > 0 and not is_recent:
-        raise InputError(
-            f"The model holds {count(lost, 'event')} more than this log and the journal do, which would be lost. "
-            "Give --log the log that the model was trained on, such as the last export."
-        )
+def with_ignored(schema: Schema, side: Side, table: pl.DataFrame) -> pl.DataFrame:
+    """Settings that ignore a column must still find it."""
+    types = getattr(schema.settings, f"{side}_types")
+    return table.with_columns(**{name: None for name, type_ in types.items() if type_ == "ignore"})
 
 
-def _lacking(model: NVHCF, logged: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
-    if entries.is_empty():
-        return entries
-    for side in SIDES:  # only the ids that matter, spelt as the journal does
-        ids = IdMap(entries[side].unique())
-        rows = ids.lookup(logged[side])
-        logged = logged.filter(rows >= 0).with_columns(ids.take(rows[rows >= 0]))
-    both = tally(model._state, pl.concat([logged, entries.select(EVENT.names())])).so_far[len(logged) :]
-    return entries.filter(entries["occurrence"].to_numpy() > both - tally(model._state, entries).so_far)
-
-
-def _unlogged(logged: pl.DataFrame, unreadable: pl.DataFrame) -> pl.DataFrame:
-    """The model cannot count these entries, but an earlier export may have put them in the log."""
+def _not_among(events: pl.DataFrame, unreadable: pl.DataFrame) -> pl.DataFrame:
+    """The model cannot match these entries, but an earlier export may have put them in the log."""
     nth = pl.int_range(pl.len()).over(_SAME).alias("nth")
-    present = logged.join(unreadable, _SAME, "semi", nulls_equal=True).with_columns(nth)
-    return unreadable.with_columns(nth).join(present, [*_SAME, "nth"], "anti", nulls_equal=True).drop("nth")
+    present = events.join(unreadable, _SAME, "semi", nulls_equal=True).with_columns(nth)
+    return unreadable.with_columns(nth).join(present, [*_SAME, "nth"], "anti", nulls_equal=True, maintain_order="left")
 
 
-def _logged(model: NVHCF, log: Table) -> pl.DataFrame:
-    """A log's events as a journal would hold them."""
-    schema = model._state.schema
-    rules, source = schema.rules, read_log(log, schema.settings)
-    spelling = schema.settings.model_copy(update={"day_first": rules.day_first, "decimal_comma": rules.decimal_comma})
-    with blaming(source.name):
-        raw = parse_log(source, rules.locate(source, ROLES, ("user", "item")), spelling)
-    columns = {
-        "user": raw.user_ids,
-        "item": raw.item_ids,
-        "timestamp": (raw.time * 1e6).round(),
-        "event": None if raw.type_codes is None else pl.Series(raw.types, dtype=pl.String).gather(raw.type_codes),
-        "weight": raw.amount,
-        "rating": raw.rating,
-    }
-    return pl.DataFrame(columns, nan_to_null=True).cast(EVENT)
-
-
-def _without_removed(events: pl.DataFrame, removals: Removals) -> pl.DataFrame:
-    gone = (pl.col(side).is_in(removals.among(side, events[side].unique()).implode()) for side in SIDES)
-    return events.filter(~pl.any_horizontal(gone))
-
-
-def _features(model: NVHCF, side: Side) -> pl.DataFrame | None:
-    schema = model._state.schema
-    table = model._state.members(side).table()
-    if table.width == 1:
+def _features(
+    view: ModelView, journal: JournalReader, changes: Changes, side: Side, given: Table
+) -> pl.DataFrame | None:
+    if given is not None:
+        view.model.update(**{f"{side}_features": given})
+    members = view.members(side)
+    if not members.encoder.readers:
         return None
-    # Settings that ignore a column, or that name the id column, must still find it.
-    ignored = {name: None for name, kind in getattr(schema.settings, f"{side}_types").items() if kind == "ignore"}
-    key = getattr(schema.settings, f"{side}_key") or table.columns[0]
-    return table.rename({table.columns[0]: key}).with_columns(**ignored)
+    values = [value for value in select_overriding(view, journal, changes.values) if value.source != LOGGED]
+    table = combine_features(side, members.table(), members.encoder, changes, values).table
+    key = getattr(view.schema.settings, f"{side}_key") or table.columns[0]
+    ids = _typed_like(view, side, table.to_series()).alias(key)
+    return with_ignored(view.schema, side, pl.DataFrame([ids, *table[:, 1:]]))
+
+
+def _typed_like(view: ModelView, side: Side, ids: pl.Series) -> pl.Series:
+    if not view.members(side).ids.integers:
+        return ids
+    return integers_if_all(ids) if len(ids) else ids.cast(pl.Int64)

@@ -2,137 +2,204 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock, Timeout
 
 from nvhcf.data.columns import Side
 from nvhcf.data.events.rules import LIKED_FROM, LOWEST_RATING
 from nvhcf.data.files.output import printable
 from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError
-from nvhcf.server import replay
+from nvhcf.journal.location import JournalError
+from nvhcf.journal.logs import as_log
+from nvhcf.journal.records import EVENT, Features, Removals
+from nvhcf.journal.writer import Journal
+from nvhcf.runtime.erasure import Removed
+from nvhcf.runtime.recording import Recorder
 from nvhcf.server.bodies import Event, Receipt, Sighting, concerning
-from nvhcf.server.journal import EVENT, Features, Journal, JournalError
-from nvhcf.server.ledger import tally
 from nvhcf.server.served import Served
 
 log = logging.getLogger(__name__)
 
-_ROWS_A_TURN = 250  # so that a large write does not hold up lists for seconds
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_FAILURE_SECONDS = 60  # for how long a failed write counts as a problem, if no later one succeeds
 
 
 class Live:
-    """Each write is checked, then journalled, then shown to the model.
+    """Only what the journal holds reaches the model, in the journal's order, whichever server wrote it.
 
     Call the methods from one thread. They change the model in `model_thread`, between its answers to questions.
     """
 
-    def __init__(self, served: Served, journal: Path, model_thread: Executor) -> None:
+    def __init__(self, served: Served, recorder: Recorder, model_thread: Executor) -> None:
+        self.served = served
+        self.on_erasure: list[Callable[[list[bytes]], None]] = []
+        self.is_stale = False  # a change broke off halfway, so the file must be loaded again
+        self._recorder = recorder
         self._model_thread = model_thread
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(FileLock(f"{journal.resolve()}.lock", timeout=0, thread_local=False))
-            except Timeout:
-                raise JournalError(
-                    f"Another server is using {journal}. Stop it, or give this one a --journal."
-                ) from None
-            except OSError as error:
-                raise JournalError(f"Cannot write {journal}: {error.strerror}. Choose another --journal.") from error
-            self._journal = stack.enter_context(Journal(journal))
-            self.adopt(served)
-            self.close = stack.pop_all().close
+        self._unannounced: list[bytes] = []
+        self._read_failure: JournalError | None = None
+        self._write_failed_at = -float("inf")
+        self._note_erasures(recorder.journal.removals())
 
-    def adopt(self, served: Served) -> None:
-        """Replay the journal on a freshly loaded model, and only then serve it."""
-        model, contents = served.model, self._journal.contents()
-        replay.replay_removals(model, contents.removals)
-        backlog = replay.backlog(model, contents.events)
-        unreadable = replay.replay_rows(model, contents.rows) + len(backlog.unreadable)
-        if len(pending := backlog.pending):
-            # Occurrences now count on from this model's events, which may be fewer than the last one's.
-            occurrence = pl.Series("occurrence", tally(served.state, pending).occurrences)
-            self._journal.renumber(pending.with_columns(occurrence).filter(occurrence != pending["occurrence"]))
-            replay.add_events(model, pending)
-        self.served, self.unreadable = served, unreadable
-        log.info(f"Loaded model {served.version}. Journal events: {len(pending):,} new, {len(backlog.held):,} known.")
-        if unreadable:
-            log.warning(printable(f"It cannot read {unreadable:,} entries of {self._journal.path}. They stay there."))
+    @property
+    def is_following(self) -> bool:
+        return self._read_failure is None
 
-    def add_events(self, requests: list[Sequence[Event]]) -> list[Receipt]:
-        """The events of several requests, in one commit and one update. If any is refused, nothing changes."""
-        served, journal = self.served, self._journal
-        accepted: list[Event] = []
-        event_ids: set[str] = set()
-        receipts = []
-        for events in requests:
-            receipt = Receipt(accepted=0, duplicates=0, ignored=0, model=served.version)
-            for event in events:
-                if event.event_id and (event.event_id in event_ids or journal.has_receipt(event.event_id)):
-                    receipt["duplicates"] += 1
-                elif journal.is_removed("item", event.item_id):  # a late click must not list the item again
-                    receipt["ignored"] += 1
-                else:
-                    receipt["accepted"] += 1
-                    accepted.append(event)
-                    event_ids.update([event.event_id] if event.event_id else [])
-            receipts.append(receipt)
-        if accepted:
-            frame = event_frame((event.user_id, event) for event in accepted)
+    def problems(self) -> list[str]:
+        """Anyone may see these, so the details are in the log."""
+        problems = []
+        if self._read_failure:
+            problems.append("The journal is gone or cannot be reached, so writes are refused and none arrive.")
+        elif time.monotonic() - self._write_failed_at < _FAILURE_SECONDS:
+            problems.append("The journal cannot be written, so writes are refused.")
+        if unreadable := self._recorder.unreadable:
+            problems.append(f"This model cannot read {unreadable:,} of the journal's entries.")
+        return problems
+
+    def adopt(self, served: Served, recorder: Recorder) -> None:
+        """Serve another model, which lacks only what has arrived since it was prepared."""
+        recorder.catch_up()
+        self._note_erasures(recorder.journal.removals(self._recorder.position))
+        self.served = served
+        self._recorder = recorder
+        self.is_stale = False
+
+    def follow(self) -> None:
+        """Take in what other processes have written."""
+        try:
+            if self._recorder.journal.position() > self._recorder.position:
+                self._catch_up()
+            self._announce_erasures()
+        except JournalError as error:
+            if not self._read_failure:
+                log.error(printable(str(error)))
+            self._read_failure = error
+        else:
+            if self._read_failure:
+                log.info("The journal can be reached again.")
+                self._write_failed_at = -float("inf")
+            self._read_failure = None
+
+    def add_events(self, requests: list[Sequence[Event]]) -> list[tuple[Receipt, list[Event]]]:
+        """The events of several requests, in one commit and one update. If any is refused, nothing changes.
+
+        Returns each request's receipt, and its events that were accepted.
+        """
+        events = [event for request in requests for event in request]
+        outcomes = []
+        if events:
             with concerning("events"):
-                _check_ratings(served.state.schema, frame["rating"])
-                occurrences = tally(served.state, frame).occurrences
-            journal.add_events(frame, occurrences.tolist(), event_ids)
-            for part in frame.iter_slices(_ROWS_A_TURN):
-                self._model_thread.submit(replay.add_events, served.model, part).result()
-        return receipts
+                _check(self.served.schema, event_frame((event.user_id, event) for event in events))
+            with self._writing():
+                outcomes = self._recorder.add_events(_as_sent(events))
+        results, remaining = [], iter(outcomes)
+        for request in requests:
+            receipt = Receipt(accepted=0, duplicates=0, ignored=0, model=self.served.version)
+            accepted = []
+            for event, outcome in zip(request, remaining, strict=False):
+                receipt[outcome] += 1
+                if outcome == "accepted":
+                    accepted.append(event)
+            results.append((receipt, accepted))
+        return results
 
     def put(self, side: Side, given: Iterable[tuple[str, Features]]) -> int:
-        served = self.served
         rows: dict[str, Features] = {}
-        with concerning(f"{side}s"):
+        with concerning(f"{side}s"), self._writing():
             for id_, features in given:
-                if side == "item" and id_ not in rows and self._journal.is_removed(side, id_):
-                    rows[id_] = dict.fromkeys(served.state.items.encoder.readers)  # or a replay would find old values
-                rows[id_] = rows.get(id_, {}) | served.spelt(side, features)
-            tables = list(replay.feature_tables(side, rows))
-            for table in tables:
-                served.state.schema.read_features(table, side)
-        self._journal.put(side, rows)
-        for table in tables:
-            for start in range(0, len(table), _ROWS_A_TURN):
-                self._model_thread.submit(replay.put, served.model, side, table[start : start + _ROWS_A_TURN]).result()
+                rows[id_] = rows.get(id_, {}) | self.served.spelt(side, features)
+            self._recorder.put(side, rows)
         return len(rows)
 
+    def merge(self, user: str, account: str) -> bool:
+        self.follow()  # the visitor's latest events may have come through another server
+        with self._writing():
+            return self._recorder.merge(user, account)
+
     def remove(self, side: Side, ids: Sequence[str]) -> int:
-        """Unknown ids are noted too, for a later model may have them."""
-        served = self.served
-        if known := served.known(side, list(dict.fromkeys(ids))):
-            # Before the journal, which must never hold a removal that the model refuses.
-            self._model_thread.submit(served.model.remove, **{f"{side}s": known}).result()
-        self._journal.remove(side, ids)
+        """Returns how many of the ids the model knew. The removal is in force even if the wiping then fails."""
+        self.follow()
+        known = self.served.known(side, list(dict.fromkeys(ids)))
+        with self._writing():
+            ids = self._recorder.remove(side, ids)
+            self._catch_up(Removed(ids, []) if side == "user" else Removed([], ids))
+            self._announce_erasures()
+            self._recorder.journal.wipe()
         return len(known)
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except JournalError:
+            self._write_failed_at = time.monotonic()
+            raise
+        self._write_failed_at = -float("inf")
+        with suppress(JournalError):  # the write is safe, and a refusal would have it sent again
+            self._catch_up()
 
-def _check_ratings(schema: Schema, ratings: pl.Series) -> None:
+    def _catch_up(self, removed: Removed | None = None) -> None:
+        try:
+            changes = self._recorder.catch_up(lambda change: self._model_thread.submit(change).result(), removed)
+        except JournalError:
+            raise
+        except Exception:
+            log.exception("A change to the model broke off, so its file will be loaded again.")
+            self.is_stale = True
+        else:
+            self._note_erasures(changes.removals)
+
+    def _note_erasures(self, removals: Removals) -> None:
+        self._unannounced += removals.marks["user"]
+
+    def _announce_erasures(self) -> None:
+        if self._unannounced:
+            for listener in self.on_erasure:
+                listener(self._unannounced)
+            self._unannounced = []
+
+
+def prepare(served: Served, model_file: Path, journal: Journal) -> Recorder:
+    """Replay the journal on a freshly loaded model. Any thread may, as nobody uses that model yet."""
+    recorder = Recorder(served, model_file, journal)
+    known = len(recorder.held.positions)
+    log.info(f"Loaded model {served.version}. Journal events: {recorder.replayed:,} new, {known:,} known.")
+    if recorder.unreadable:
+        log.warning(printable(f"It cannot read {recorder.unreadable:,} entries of {journal}. They stay there."))
+    return recorder
+
+
+def event_frame(events: Iterable[tuple[str, Sighting]]) -> pl.DataFrame:
+    """Each user's id with an event of theirs. One without a time has just happened."""
+    now = time.time_ns() // 1000
+    rows = [(user, e.item_id, _microseconds(e, now), e.event, e.weight, e.rating, None, None) for user, e in events]
+    return pl.DataFrame(rows, EVENT, orient="row")
+
+
+def _as_sent(events: Iterable[Event]) -> pl.DataFrame:
+    rows = [
+        (e.user_id, e.item_id, _microseconds(e, None), e.event, e.weight, e.rating, e.basket_id, e.event_id)
+        for e in events
+    ]
+    return pl.DataFrame(rows, EVENT, orient="row")
+
+
+def _microseconds(event: Sighting, default: int | None) -> int | None:
+    return (event.timestamp - _EPOCH) // _MICROSECOND if event.timestamp else default
+
+
+def _check(schema: Schema, events: pl.DataFrame) -> None:
     """Training works the scale out from the ratings, so one that is off it would stop the next training."""
+    schema.read_events(as_log(schema, events))
+    ratings = events["rating"]
     if schema.settings.like_threshold is None and (threshold := schema.rules.like_threshold) and ratings.count():
         lowest, top = LOWEST_RATING, threshold / LIKED_FROM
         if not ratings.is_between(lowest, top).all():
             raise InputError(f"A rating must be from {lowest} to {top:g}, the scale of the model's log.")
-
-
-def event_frame(events: Iterable[tuple[str, Sighting]]) -> pl.DataFrame:
-    """Each user's id with an event of theirs, as the journal holds them. One without a time has just happened."""
-    now = time.time_ns() // 1000
-    rows = [
-        (user, e.item_id, (e.timestamp - _EPOCH) // _MICROSECOND if e.timestamp else now, e.event, e.weight, e.rating)
-        for user, e in events
-    ]
-    return pl.DataFrame(rows, EVENT, orient="row")

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from nvhcf.data.columns import Side, under_own_names
+from nvhcf.journal.records import Features
 from nvhcf.runtime.recommender import NVHCF
 from nvhcf.runtime.state import State
 from nvhcf.runtime.view import ModelView
-from nvhcf.server.journal import Features
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,9 @@ class Served(ModelView):
 
     @classmethod
     def load(cls, path: Path, threads: int, index: bool = False) -> Self:
-        model = NVHCF.load(path, threads=threads, mapped=False)  # people do `cp` a new file over the served one
+        model = NVHCF.load(
+            path, threads=threads, mapped=False, journal=False
+        )  # people do `cp` a new file over the served one
         model.frame_kind = "polars"
         if index:
             log.info(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
@@ -40,7 +42,7 @@ class Served(ModelView):
 
 def rehearse(path: Path) -> None:
     """Make the rarer calls and the writes on a spare copy, so that no request has to wait for a loop to compile."""
-    model = NVHCF.load(path, threads=1, mapped=False)
+    model = NVHCF.load(path, threads=1, mapped=False, journal=False)
     user, item = model.user_ids.head(1), model.item_ids.head(1)
     model.recommend(user, diversity=0.5)
     model.recommend_users(item)

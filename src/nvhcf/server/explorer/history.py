@@ -3,8 +3,8 @@
 import polars as pl
 from typing_extensions import TypedDict
 
+from nvhcf.journal.records import Features
 from nvhcf.server.browse import latest_events
-from nvhcf.server.journal import Features
 from nvhcf.server.served import Served
 
 _WEIGHT = pl.col("weight")

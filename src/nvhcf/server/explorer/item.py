@@ -6,10 +6,10 @@ from dataclasses import replace
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
+from nvhcf.journal.records import Features
 from nvhcf.server import answers
 from nvhcf.server.bodies import Pair, Person, Question, Reason
 from nvhcf.server.browse import rows_of
-from nvhcf.server.journal import Features
 from nvhcf.server.served import Served
 
 MAX_TRIAL_MEMBERS = 500_000  # users and items together; lists wait while a model is copied

@@ -9,8 +9,8 @@ from typing_extensions import TypedDict
 from nvhcf.data.columns import Side, named
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.errors import InputError
+from nvhcf.journal.records import Features
 from nvhcf.server.browse import count_values
-from nvhcf.server.journal import Features
 from nvhcf.server.search import Words
 from nvhcf.server.served import Served
 

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from nvhcf.data.columns import Side
+from nvhcf.journal.records import Features
 from nvhcf.server.bodies import Id, Length, Question, Strict, UrlId, Value
 from nvhcf.server.explorer.history import History, history_of
 from nvhcf.server.explorer.item import ItemReport, report_on, report_on_trial
 from nvhcf.server.explorer.page import page_response
 from nvhcf.server.explorer.values import Reading, read_values, suggest
-from nvhcf.server.journal import Features
 from nvhcf.server.service import Service
 
 
@@ -75,7 +75,7 @@ def explorer_router(service: Service, picture_origins: Sequence[str]) -> APIRout
     @router.post("/explorer/trial")
     async def try_item(trial: _Trial) -> ItemReport:
         async with one_copy_at_a_time:
-            served = service.live.served
+            served = service.served
             return await asyncio.to_thread(report_on_trial, served, trial.item_id, trial.values, trial.question)
 
     return router

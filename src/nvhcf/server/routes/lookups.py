@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query
 
+from nvhcf.journal.records import Features
 from nvhcf.server import browse
 from nvhcf.server.bodies import Length, UrlId
 from nvhcf.server.browse import About, Search
-from nvhcf.server.journal import Features
 from nvhcf.server.service import Service
 
 

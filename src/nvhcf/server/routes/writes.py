@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nvhcf.data.columns import Side
 from nvhcf.errors import InputError
+from nvhcf.journal.records import Features
 from nvhcf.server.bodies import (
     MAX_IDS,
     MAX_ROWS,
@@ -21,7 +22,6 @@ from nvhcf.server.bodies import (
     UrlId,
     Users,
 )
-from nvhcf.server.journal import Features
 from nvhcf.server.served import Served
 from nvhcf.server.service import Service
 
@@ -48,19 +48,19 @@ def _check_url_ids(served: Served, side: Side, ids: list[str]) -> None:
 
 def add_writes(app: FastAPI, service: Service) -> None:
     async def put(side: Side, rows: list[tuple[str, Features]]) -> Stored:
-        return Stored(stored=await service.write(service.live.put, side, rows))
+        return Stored(stored=await service.put(side, rows))
 
     async def remove(side: Side, in_url: list[str], body: IdsInBody | None = None) -> Removed:
         if not (in_url or body):
             raise InputError(f'Name the {side}s to remove, as ?id=1&id=2 or in the body as {{"ids": [1, 2]}}.')
         await service.read(_check_url_ids, side, in_url)
         ids = in_url + (body.ids if body else [])
-        return Removed(removed=await service.write(service.live.remove, side, ids))
+        return Removed(removed=await service.remove(side, ids))
 
     @app.post("/events", tags=["Tell"])
     async def add_events(body: Events) -> Receipt:
         """Once this answers, the events are on disk and count in every list. If one is refused, all are."""
-        receipt = await service.add_events(body.events)
+        receipt, _ = await service.add_events(body.events)
         for outcome in ("accepted", "duplicates", "ignored"):
             service.metrics.events.labels(outcome).inc(receipt[outcome])
         return receipt
