@@ -35,7 +35,7 @@ def test_every_command_has_a_row(timed):
 def test_every_route_has_a_row(timed, default, tmp_path):
     default.save(tmp_path / "model")
     service = Service(tmp_path / "model", tmp_path / "journal")
-    service.live.close()
+    service.journal.close()
     routes = [route for route in create_app(service, Keys()).routes if hasattr(route, "methods")]
     served = {f"{method} {route.path_format}" for route in routes for method in route.methods - {"HEAD"}}
     assert served - timed == {"GET /docs/oauth2-redirect"}  # FastAPI's own, for logins that we do not have
