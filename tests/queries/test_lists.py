@@ -116,3 +116,32 @@ def test_a_visitor_who_signs_in_is_merged_once(live):
     assert len(live.merge_users([0, 1], into=5000).events(5000)) == len(expected) + 12
     with pytest.raises(InputError, match="one account"):
         live.merge_users(2, into=[3, 4])
+
+
+def test_pairs_are_merged_as_if_one_after_the_other(live):
+    pairs = [(0, 1), (2, 3), (1, 3), (0, 4), (900, 4), (5, 901)]
+    expected = copy.deepcopy(live)
+    for user, account in pairs:
+        expected.merge_users(user, into=account)
+    live.merge_users(*map(list, zip(*pairs, strict=True)))
+    assert_frame_equal(live.events(), expected.events(), check_row_order=False)
+    assert_frame_equal(live.user_table, expected.user_table)
+
+
+def test_a_column_for_rules_is_added_without_training(live):
+    before = live.recommend(0)
+    live.update(item_features={"item_id": [4, 5, 900], "campaign": ["spring", "autumn", "spring"], "margin": [1, 5, 9]})
+    live.update(item_features={"item_id": 5, "Campaign": "spring"}, user_features={"user_id": 3, "opted_in": "yes"})
+    for model in (live, copy.deepcopy(live).fit_partial(epochs=1)):
+        assert sorted(ids(model.recommend("guest", where={"campaign": "spring", "margin": {"gt": 2}}))) == [5, 900]
+        assert model.recommend_users(179, where={"opted_in": True})["user_id"].to_list() == [3]
+    assert live.item_table.filter(item_id=4)["genre"].item() == "B"
+    assert ids(live.recommend(0, exclude=[900])) == ids(before)
+
+
+def test_a_new_column_is_pointed_out_if_it_looks_misspelt_and_is_not_added_if_the_update_fails(live):
+    with pytest.raises(InputError, match="not a number"):
+        live.update(user_features={"user_id": 3, "tier": "gold"}, item_features={"item_id": 4, "price": "cheap"})
+    assert "tier" not in live.user_table.columns
+    with pytest.warns(DataWarning, match="If you meant 'price'"):
+        live.update(item_features={"item_id": 4, "prise": 3})

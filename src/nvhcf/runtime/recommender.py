@@ -1,45 +1,36 @@
-"""The public class."""
+"""The public class: making, changing and storing a model. `Questions` has the calls that ask it something."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from threading import RLock
-from typing import Any, Self, Unpack, get_args
+from typing import Any, Self, get_args
 
 import polars as pl
 
-from nvhcf.data.columns import Side, listed
+from nvhcf.data.columns import listed
 from nvhcf.data.dataset import Dataset, read_dataset
-from nvhcf.data.files.frames import FrameKind, to_frame
+from nvhcf.data.files.frames import FrameKind
 from nvhcf.data.files.tables import Table
+from nvhcf.data.forks import refuse_after_fork
 from nvhcf.data.report import DataReport
-from nvhcf.errors import InputError, NotFittedError
+from nvhcf.errors import InputError
 from nvhcf.journal.location import parse
-from nvhcf.models.scorer import Embeddings
 from nvhcf.models.training.record import TrainingRecord
-from nvhcf.runtime import lookups
 from nvhcf.runtime.archive import read_archive
-from nvhcf.runtime.audiences import top_users
 from nvhcf.runtime.erasure import keep_to_journals
-from nvhcf.runtime.explaining import explain
-from nvhcf.runtime.given import rerank
 from nvhcf.runtime.indexing import build_index
 from nvhcf.runtime.merging import merge_users
-from nvhcf.runtime.query import Always, Conditions, ListOptions, ListQuery, Options, Query
-from nvhcf.runtime.query_users import QueryUsers
-from nvhcf.runtime.request import Columns, Request, predict
-from nvhcf.runtime.rules import ItemRules
-from nvhcf.runtime.state import News, State
+from nvhcf.runtime.news import read_news, update
+from nvhcf.runtime.questions import Questions
 from nvhcf.runtime.storage import packed, save, unpacked
 from nvhcf.runtime.view import ModelView
 from nvhcf.settings import Settings
 from nvhcf.workers import Device, Workers
 
 
-class NVHCF:
+class NVHCF(Questions):
     """A hybrid recommender for known and new users and items.
 
     Keyword arguments other than `threads`, `device` and `progress` are fields of `Settings`. A model may be shared
@@ -62,8 +53,10 @@ class NVHCF:
         self.settings = Settings(**(settings.model_dump(exclude_unset=True) if settings else {}) | values)
         if self.settings.architecture == "paper" and device == "cuda":
             raise InputError("The paper's model runs on the CPU only. Leave the device out, or use 'auto'.")
-        self._workers, self._progress, self._lock = Workers(threads, device), progress, RLock()
-        self._fitted: State | None = None
+        self._workers = Workers(threads, device)
+        self._progress = progress
+        self._lock = RLock()
+        self._fitted = None
 
     @classmethod
     def paper(cls, settings: Settings | None = None, **values: Any) -> Self:
@@ -84,6 +77,7 @@ class NVHCF:
         Args:
             checkpoint: A file to keep the progress in. A fit with the same data and settings goes on from there.
         """
+        refuse_after_fork()
         if isinstance(interactions, Dataset):  # the model will add to its ids
             data = replace(interactions, users=interactions.users.copy(), items=interactions.items.copy())
         else:
@@ -111,201 +105,34 @@ class NVHCF:
         with self._turn():
             if self._fitted is None and interactions is not None and epochs is None:
                 return self.fit(interactions, user_features, item_features)
-            news = self._read(interactions, user_features, item_features)
-            self._fitted = continued(self._state, news, epochs, self._progress)
+            state, news = read_news(self._state, interactions, user_features, item_features)
+            self._fitted = continued(state, news, epochs, self._progress)
         return self
-
-    def recommend(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        history: Table = None,
-        user_features: Table = None,
-        basket: Table = None,
-        items: Any = None,
-        exclude: Any = None,
-        always: Always = None,
-        **options: Unpack[Options],
-    ) -> Any:
-        """The best k items for each user, as a frame of user_id, item_id, rank and score. It changes nothing.
-
-        Args:
-            users: One id or several, known or not. None is every known user.
-            history: Events to count on top of the stored ones. For one user, a list of item ids will do.
-            user_features: Feature rows to use in place of the stored values. For one user, a dict will do.
-            basket: What is in the user's basket now, in the same form as `history`. The list then completes it.
-            items: Choose only among these ids.
-            exclude: Never these item ids, or never the pairs in this table.
-            always: Standing rules, which hold as well as those of this call.
-            options: The other fields of `Query`, such as where, max_per, boost, pin and offset.
-        """
-        query = Query.of(k=k, **options)
-        with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features, basket)
-            return self._frame(Request(self._state, query_users, query, always, items, exclude).all_lists())
-
-    def recommend_batches(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        history: Table = None,
-        user_features: Table = None,
-        basket: Table = None,
-        items: Any = None,
-        exclude: Any = None,
-        always: Always = None,
-        share: tuple[int, int] = (0, 1),
-        **options: Unpack[Options],
-    ) -> Iterator[pl.DataFrame]:
-        """`recommend` in bounded memory, as polars frames of whole lists.
-
-        With `share=(n, m)`, only the nth of m equal runs of the users, counted from 0.
-        """
-        if not (isinstance(share, tuple) and list(map(type, share)) == [int, int] and 0 <= share[0] < share[1]):
-            raise InputError(f"share takes (n, m) for the nth of m shares, counted from 0, not {share!r}.")
-        query = Query.of(k=k, **options)
-        with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features, basket)
-            request = Request(self._state, query_users, query, always, items, exclude)
-
-        def batch(part: slice) -> pl.DataFrame:
-            with self._turn():
-                return request.batch(part)
-
-        return map(batch, request.parts(share))
-
-    def rerank(
-        self,
-        users: Any,
-        items: Any,
-        k: int | None = None,
-        *,
-        history: Table = None,
-        user_features: Table = None,
-        basket: Table = None,
-        exclude: Any = None,
-        always: Always = None,
-        **options: Unpack[Options],
-    ) -> Any:
-        """The given items in the best order for each user. The seen ones stay, and unknown ones come last."""
-        with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features, basket)
-            return self._frame(rerank(self._state, query_users, items, k, always, exclude, dict(options)))
-
-    def predict(self, pairs: Table) -> Any:
-        """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
-        with self._turn():
-            return self._frame(predict(self._state, pairs))
-
-    def similar_items(
-        self,
-        items: Any = None,
-        k: int = 10,
-        *,
-        among: Any = None,
-        exclude: Any = None,
-        always: Always = None,
-        **options: Unpack[ListOptions],
-    ) -> Any:
-        """item_id, similar_id, rank and score: the cosine of the two embeddings. None is every item.
-
-        Items that no longer sell are left out, unless `among` names the items to choose from.
-        """
-        query = ListQuery.of(k=k, **options)
-        with self._turn():
-            return self._frame(lookups.similar_items(ItemRules(self._state, query, always, among, exclude), items))
-
-    def bought_together(
-        self,
-        items: Any = None,
-        k: int = 10,
-        *,
-        among: Any = None,
-        exclude: Any = None,
-        always: Always = None,
-        **options: Unpack[ListOptions],
-    ) -> Any:
-        """item_id, similar_id, rank and score: what most often joins each item in a basket. None is every item."""
-        query = ListQuery.of(k=k, **options)
-        with self._turn():
-            return self._frame(lookups.bought_together(ItemRules(self._state, query, always, among, exclude), items))
-
-    def trending(
-        self,
-        k: int = 10,
-        *,
-        days: float | None = None,
-        items: Any = None,
-        exclude: Any = None,
-        always: Always = None,
-        **options: Unpack[ListOptions],
-    ) -> Any:
-        """item_id, rank and score: what most people liked lately, or with `days` the bestsellers of the last days."""
-        query = ListQuery.of(k=k, **options)
-        with self._turn():
-            return self._frame(lookups.trending(ItemRules(self._state, query, always, items, exclude), days))
-
-    def similar_users(self, users: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
-        """user_id, similar_id, rank and score. `where` names user columns."""
-        query = ListQuery.of(k=k, where=where)
-        with self._turn():
-            return self._frame(lookups.similar_users(self._state, users, query))
-
-    def recommend_users(self, items: Any, k: int = 10, *, where: Conditions = None, filter_seen: bool = True) -> Any:
-        """item_id, user_id, rank and score: who is likeliest to want each item soon. `where` names user columns."""
-        if not isinstance(filter_seen, bool):
-            raise InputError(f"recommend_users takes True or False for filter_seen, not {filter_seen!r}.")
-        query = Query.of(k=k, where=where, filter_seen=filter_seen)
-        with self._turn():
-            return self._frame(top_users(self._state, items, query))
-
-    def explain(self, user: Any, item: Any, *, history: Table = None, user_features: Table = None) -> Any:
-        """kind, name and effect: by how much the score would fall without each like and each feature value.
-
-        The kinds are "history", "feature" for the user's values and "item" for the item's. The largest effect comes
-        first, and what speaks against the item, with a negative effect, last.
-        """
-        with self._turn():
-            query_users = QueryUsers(self._state, [None] if user is None else user, history, user_features)
-            return self._frame(explain(self._state, query_users, item))
-
-    def user_embeddings(self, ids: Any = None) -> Embeddings:
-        """The posteriors' means and standard deviations, a row for each id. None is all, in the order of user_ids."""
-        return self._embeddings("user", ids)
-
-    def item_embeddings(self, ids: Any = None) -> Embeddings:
-        """As `user_embeddings`."""
-        return self._embeddings("item", ids)
-
-    def events(self, users: Any = None) -> pl.DataFrame:
-        """The stored events: user_id, item_id, weight (1 is an ordinary like), timestamp and event."""
-        with self._turn():
-            return lookups.stored_events(self._state, users)
 
     def update(self, interactions: Table = None, user_features: Table = None, item_features: Table = None) -> Self:
         """Add events, add or change feature rows, and infer the users and items concerned again, without training.
 
-        A column that a table lacks keeps its stored values. If any table is refused, nothing changes.
+        A column that a table lacks keeps its stored values, and a new one is stored for rules to use. If any table is
+        refused, nothing changes.
         """
         with self._turn():
-            self._state.update(*self._read(interactions, user_features, item_features))
+            update(self._state, interactions, user_features, item_features)
         return self
 
     def remove(self, users: Any = None, items: Any = None) -> Self:
         """Forget these ids with their events, features and vectors. It copies the model's tables, so remove in bulk."""
         with self._turn():
             state = self._state
-            of_users = state.users.find([] if users is None else users, "users")
-            state.remove(of_users, state.items.find([] if items is None else items, "items"))
+            user_rows = state.users.find([] if users is None else users, "users")
+            item_rows = state.items.find([] if items is None else items, "items")
+            state.remove(user_rows, item_rows)
         return self
 
     def merge_users(self, users: Any, into: Any) -> Self:
         """Give the events of these users to the account `into`, known or new, and forget them.
 
-        The account keeps its own feature values, and takes theirs where it has none. An unknown user is passed over,
-        so a second merge changes nothing.
+        `into` may also name an account for each user. An account keeps its own feature values, and takes theirs
+        where it has none. An unknown user is passed over, so a second merge changes nothing.
         """
         with self._turn():
             merge_users(self._state, users, into)
@@ -343,7 +170,9 @@ class NVHCF:
             journal: Whoever it has as removed is left out. By default it is looked for beside the file. Give its path
                 or URL if it is elsewhere, or False for the file just as it is.
         """
-        model, (arrays, origin) = cls(threads=threads, device=device), read_archive(Path(path), mapped)
+        refuse_after_fork()
+        model = cls(threads=threads, device=device)
+        arrays, origin = read_archive(Path(path), mapped)
         model._fitted = unpacked(arrays, model._workers, origin)
         model.settings = model._fitted.settings
         if journal is not False:
@@ -407,43 +236,10 @@ class NVHCF:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        refuse_after_fork()
         NVHCF.__init__(self, state["settings"], **{name: state[name] for name in ("threads", "device", "progress")})
         self._fitted = state["arrays"] and unpacked(state["arrays"], self._workers)
 
     def __deepcopy__(self, memo: object) -> Self:
         """The default would copy every array a second time."""
         return copy(self)
-
-    @property
-    def _state(self) -> State:
-        if self._fitted is None:
-            raise NotFittedError("This model is not trained yet. Call fit(...), or NVHCF.load(path).")
-        return self._fitted
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """One call at a time, and no answer from a mapped file that was overwritten before it or during it."""
-        with self._lock:
-            if origin := self._fitted and self._fitted.origin:
-                origin.check()
-            yield
-            if origin:
-                origin.check()
-
-    def _frame(self, columns: Columns) -> Any:
-        return to_frame(columns, self._state.schema.frame_kind)
-
-    def _read(self, interactions: Table, users: Table, items: Table) -> News:
-        schema = self._state.schema
-        return (
-            None if interactions is None else schema.read_events(interactions),
-            None if users is None else schema.read_features(users, "user"),
-            None if items is None else schema.read_features(items, "item"),
-        )
-
-    def _embeddings(self, side: Side, ids: Any) -> Embeddings:
-        with self._turn():
-            rows = self._state.members(side).require(ids)
-            return Embeddings(
-                *(table[rows].astype("float32", copy=False) for table in self._state.scorer.embeddings(side))
-            )
