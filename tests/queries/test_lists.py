@@ -145,3 +145,17 @@ def test_a_new_column_is_pointed_out_if_it_looks_misspelt_and_is_not_added_if_th
     assert "tier" not in live.user_table.columns
     with pytest.warns(DataWarning, match="If you meant 'price'"):
         live.update(item_features={"item_id": 4, "prise": 3})
+
+
+def test_nobody_is_offered_themselves():
+    follows = [(f"u{a}", f"u{b}") for a in range(40) for b in range(40) if a != b and (a + b) % 4 == 0]
+    model = NVHCF(epochs=1).fit(pl.DataFrame(follows, ["user_id", "item_id"], orient="row"))
+    for lists in (model.recommend(k=99), model.recommend_users(model.item_ids, 99)):
+        assert len(lists) == 40 * 39 - len(follows)
+        assert not (lists["user_id"] == lists["item_id"]).any()
+
+
+def test_a_later_export_of_orders_describes_its_new_items(log, catalogue):
+    model = NVHCF(epochs=1).fit(log.join(catalogue.select("item_id", "genre"), on="item_id"))
+    model.update({"user_id": 0, "item_id": 900, "genre": "D"})
+    assert ids(model.trending(where={"genre": "D"})) == [900]

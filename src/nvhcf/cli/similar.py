@@ -33,7 +33,7 @@ def similar(
     out: asking.Out = None,
     threads: Threads = None,
 ) -> None:
-    """List similar items or users, what is bought together, or an item's audience."""
+    """List what is alike or bought together, or an audience."""
     at_most_one(item=item, item_list=item_list, all=everything, user=user)
     at_most_one(user=user, audience=audience, together=together, placement=rules.placement)
     at_most_one(among=among, among_list=among_list)

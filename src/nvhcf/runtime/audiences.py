@@ -27,6 +27,8 @@ def top_users(state: State, item_ids: Any, query: Query) -> Columns:
     best = Lists(*empty_lists(len(items), min(query.k, int(eligible.sum()))))
     for n, item in enumerate(items.tolist()):
         users = np.flatnonzero(eligible & (state.seen.column(item) == 0) if query.filter_seen else eligible)
+        if state.schema.users_are_items:
+            users = users[users != state.users.ids.lookup(state.items.ids.take([item]))[0]]
         if len(users) > n_candidates:
             users = np.sort(users[np.argpartition(-readiness[users], n_candidates)[:n_candidates]])
         if len(users):

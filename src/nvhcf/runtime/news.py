@@ -24,7 +24,11 @@ def update(state: State, interactions: Table, users: Table, items: Table) -> Non
 def read_news(state: State, interactions: Table, users: Table, items: Table) -> tuple[State, News]:
     """The tables, and a state that has all of their columns. `state` is left as it is."""
     schema = state.schema
-    log = None if interactions is None else schema.read_events(interactions)
+    source = None if interactions is None else schema.read_log(interactions)
+    log = None if source is None else schema.read_events(source)
+    # An export of orders describes its own new users and items.
+    users = schema.new_in_log(source, "user", state.users.ids) if users is None else users
+    items = schema.new_in_log(source, "item", state.items.ids) if items is None else items
     user_members, user_rows = _read_rows(schema, state.users, users, "user")
     item_members, item_rows = _read_rows(schema, state.items, items, "item")
     if user_members is not state.users or item_members is not state.items:

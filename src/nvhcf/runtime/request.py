@@ -22,6 +22,7 @@ from nvhcf.runtime.rules import ItemRules
 from nvhcf.runtime.seen import SeenFilter
 from nvhcf.runtime.sources import OwnCandidates, UserScores
 from nvhcf.runtime.state import State
+from nvhcf.sparse.csr import indptr_of
 from nvhcf.sparse.rows import Rows
 
 Columns = dict[str, Array | pl.Series]
@@ -44,6 +45,8 @@ class Request:
         self._denied = [self._read_pairs(exclude)] if excludes_pairs else []  # each with a row for each person
         if users.baskets is not None:
             self._denied.append(users.baskets)
+        if state.schema.users_are_items:
+            self._denied.append(self._themselves())
 
     def parts(self, share: tuple[int, int] = (0, 1)) -> list[slice]:
         """Of the nth of so many equal runs of the users. There is always one, so that a result has its columns."""
@@ -138,6 +141,10 @@ class Request:
         spreads = np.empty(best.shape, np.float32)
         spreads[user, slot] = self._state.scorer.score_std(group.profiles, user, best[user, slot])
         return spreads
+
+    def _themselves(self) -> Rows:
+        own = self._state.items.ids.lookup(self._users.people[0].series)
+        return Rows(indptr_of(own >= 0), own[own >= 0], np.ones(np.count_nonzero(own >= 0), np.bool_))
 
     def _read_pairs(self, exclude: Table) -> Rows:
         people, items = self._users.people[0], self._state.items.ids
