@@ -101,9 +101,14 @@ def _item_titles(figures: Figures) -> pl.DataFrame:
 
 
 def _profile(figures: Figures, keys: pl.DataFrame) -> dict[str, str]:
-    users = figures.exam.split.train.users
-    rows = [] if users is None else users.join(keys, on="user_id", how="semi").drop("user_id").to_dicts()
-    values = rows[0] if rows else {}
+    """From the user's latest event, if the log has columns that describe users, and from the user table."""
+    experiment = figures.exam
+    events = experiment.history(keys)
+    events = events.sort(pl.col("^timestamp$"), "item_id").select(experiment.settings.user_columns or ())
+    rows = events.tail(1).to_dicts()
+    if experiment.split.train.users is not None:
+        rows += experiment.split.train.users.join(keys, on="user_id", how="semi").drop("user_id").to_dicts()
+    values = {name: value for row in rows for name, value in row.items()}
     return {name: _text(value) for name, value in values.items() if value not in (None, "", [])}
 
 

@@ -76,7 +76,7 @@ class Plan:
             return leave_latest_out(tables, seed, repeats=bool(self.repeats))
         side: Side = "user" if name.endswith("users") else "item"
         if side == "item" and tables.items is None:
-            raise InputError(f"The split {name!r} needs a table of items (--items): nothing else tells of a new one.")
+            raise InputError(f"The split {name!r} needs a table of items (--items): a log cannot tell of a new one.")
         if name.startswith("new"):
             return newcomers(tables, side, share, seed)
         return cold_samples(tables, side, share, seed)

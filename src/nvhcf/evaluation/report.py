@@ -1,5 +1,6 @@
 """An evaluation as one HTML page, which loads nothing and runs nothing."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -38,7 +39,7 @@ class _Curve(NamedTuple):
     epochs: float
 
 
-def render(figures: Figures, models: Mapping[str, Recommender], rival_settings: pl.DataFrame, started: datetime) -> str:
+def render(figures: Figures, models: Mapping[str, Recommender], started: datetime) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["number"] = "{:,}".format
     environment.filters["share"] = _share
@@ -61,7 +62,6 @@ def render(figures: Figures, models: Mapping[str, Recommender], rival_settings: 
         scores={metric: _by_recommender(rows) for (metric,), rows in metrics},
         titles=TITLES,
         bands=[(*about, _by_recommender(rows)) for about, rows in bands],
-        rival_settings=rival_settings.to_dicts(),
         curves=_curves(models.get(figures.subject)),
     )
 
@@ -84,7 +84,8 @@ def _period(figures: Figures) -> tuple[Any, Any] | None:
 
 def _share(value: float) -> str:
     """As a percentage with three digits that count, so that small shares stay apart."""
-    return f"{np.format_float_positional(100 * value, precision=3, fractional=False, trim='-')}%"
+    decimals = max(-math.floor(math.log10(value)), 0) if value else 0
+    return f"{value:.{decimals}%}"
 
 
 def _curves(model: Recommender | None) -> list[_Curve]:

@@ -52,7 +52,7 @@ class Evaluation(Figures):
 
     def to_html(self) -> str:
         """One page that needs no other file."""
-        return render(self, self.models, self.rival_settings, self.started)
+        return render(self, self.models, self.started)
 
     def __repr__(self) -> str:
         return "\n".join([*self.verdict(), *self.method()])

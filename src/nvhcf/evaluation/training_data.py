@@ -29,7 +29,7 @@ from nvhcf.runtime.recommender import NVHCF
 from nvhcf.settings import Settings
 
 # Settings in which a model may differ from the experiment's, and still be scored against the same truth.
-_OWN_READING = {"like_threshold", "event_weights", "half_life_days", "text_model"}
+_OWN_READING = {"like_threshold", "event_weights", "half_life_days", "text_model", "user_columns", "item_columns"}
 
 
 class TrainingData:
@@ -50,7 +50,7 @@ class TrainingData:
             elif isinstance(model, Baseline):
                 model.fit(self.widened)
             else:
-                model.fit(*self._tables._replace(events=self._plain_events()))
+                model.fit(self._plain_events(), self._plain_features("user"), self._plain_features("item"))
 
     def add_rows_without_events(self, model: NVHCF) -> None:
         with ignoring_data_warnings():
@@ -145,6 +145,13 @@ class TrainingData:
             more = self.dataset.schema.read_features(rest, side)
         ids = pl.concat([rows.ids, more.ids.cast(rows.ids.dtype)])
         return FeatureRows(ids, pl.concat([rows.table, more.table]), vstack([rows.matrix, more.matrix], format="csr"))
+
+    def _plain_features(self, side: Side) -> pl.DataFrame | None:
+        """The caller's table, with the columns of the log that describe this side."""
+        if not getattr(self._settings, f"{side}_columns"):
+            return self._tables.features(side)
+        rows = self.widened.user_rows if side == "user" else self.widened.item_rows
+        return pl.DataFrame([rows.ids.alias(f"{side}_id"), *rows.table])
 
     def _plain_events(self) -> pl.DataFrame:
         """The training events for a model that knows nothing of ratings, event types or returns."""

@@ -12,8 +12,8 @@ from nvhcf.metrics.intervals import Interval
 Outcome = Literal["wins", "level", "loses", "unknown"]
 
 SCENARIO_TITLES = {
-    "discover": "New items for known users",
-    "return": "Any item for known users, repeats included",
+    "discover": "Something new for a known user",
+    "return": "Anything for a known user, repeats included",
     "newcomer": "The first item of a new user",
     "next": "The next item in a visit",
     "basket": "The rest of a basket",
@@ -41,12 +41,14 @@ class Finding:
     def sentence(self) -> str:
         if self.outcome == "unknown":
             return f"No verdict: it takes {FEWEST_USERS} test users, and there are {self.users}."
-        margin = f" by {abs(self.lead.mean) / self.rival_ndcg:.0%}" if self.rival_ndcg else ""
+        if self.outcome == "level":
+            return f"{self.subject} is level with {self.rival}: the gap between them could be chance."
+        if not self.rival_ndcg:
+            return f"{self.subject} beats every rival, as none of them has a hit."
+        margin = f"{abs(self.lead.mean) / self.rival_ndcg:.0%}"
         if self.outcome == "wins":
-            return f"{self.subject} beats every rival. It leads the best, {self.rival},{margin or ' which has no hit'}."
-        if self.outcome == "loses":
-            return f"{self.subject} loses to {self.rival}{margin}."
-        return f"{self.subject} is level with {self.rival}: the gap between them could be chance."
+            return f"{self.subject} beats every rival, and scores {margin} above the best, {self.rival}."
+        return f"{self.subject} loses, and scores {margin} below {self.rival}."
 
     def advice(self) -> str:
         return {
@@ -82,6 +84,8 @@ def headline(figures: Figures) -> str:
     lost = sum(each.outcome == "loses" for each in scenario_findings(figures).values())
     if lost:
         return f"{subject} beats every rival on this data as a whole, but loses in {count(lost, 'scenario')}."
+    if WITHOUT_FEATURES in figures.loses_to:
+        return f"{subject} beats every rival on this data, but does better without features."
     return f"{subject} beats every rival on this data."
 
 
@@ -116,7 +120,7 @@ def next_steps(figures: Figures) -> list[str]:
         steps.append(_about_features(figures))
     if figures.exam.plan.split not in ("replay", "time"):
         steps.append("This test ignores time, so a live site will score lower. A log with times allows a replay.")
-    steps.append("Confirm the result on the site, by giving a share of its users the other list.")
+    steps.append("Confirm the result on the site, by showing a share of its users the other list.")
     return steps
 
 
