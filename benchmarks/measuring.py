@@ -46,6 +46,11 @@ def megabytes(field: str, pid: int | str = "self") -> float:
     return _field(Path(f"/proc/{pid}/status").read_text(), field)
 
 
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def restart_peak(pid: int | str = "self") -> float:
     """Returns the resident memory, from which VmHWM now starts."""
     if pid == "self":  # or what an earlier call has freed would be used again unnoticed

@@ -1,9 +1,11 @@
-"""`nvhcf serve` under 32 connections, against a plain FastAPI endpoint around implicit's `recommend`.
+"""`nvhcf serve` under 32 connections, against plain FastAPI endpoints around implicit's `recommend`.
 
-    python benchmarks/serving.py [--model FILE] [--seconds 5] [--memory]
+    python benchmarks/serving.py [--model FILE] [--seconds 3] [--rounds 3] [--memory]
 
-Targets: twice the requests a second, with p99 under 50 ms, also while events stream in; flat memory over 200,000
-requests (--memory). The servers take turns, and share the machine with this load generator. Needs the bench extra.
+Targets, in requests a second: 3 times implicit's for known users, and 1.5 times for visitors with five items; a
+recorded placement at 80% of GET /recommend; p99 under 20 ms while events arrive. With --memory: flat memory over
+200,000 requests. The cases take turns in each round, and the median round is shown. The servers share the machine with
+this load generator, so their CPU time per request is shown too. Needs Linux and the bench extra.
 """
 
 import argparse
@@ -20,10 +22,11 @@ from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
-from measuring import serving
+from measuring import Server, cpu_seconds, megabytes, serving
 
 from nvhcf import NVHCF
 from nvhcf.data.shop import generate_shop
@@ -36,10 +39,21 @@ MEMORY_REQUESTS = 200_000
 Maker = Callable[[], bytes]
 
 
-def get(prefix: str = "") -> Maker:
-    return lambda: (
-        f"GET {prefix}/recommend/{random.randint(1, USERS)}?k=10 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
-    )
+class Case(NamedTuple):
+    server: Server
+    make: Maker
+    write: Maker | None = None  # requests that arrive beside them, at a steady rate
+
+
+class Speed(NamedTuple):
+    rate: float
+    p50: float
+    p99: float
+    cpu_microseconds: float
+
+
+def get(url: str) -> Maker:
+    return lambda: f"GET {url.format(random.randint(1, USERS))} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
 
 
 def post(path: str, body: Callable[[], object]) -> Maker:
@@ -70,115 +84,146 @@ async def client(port: int, make: Maker, more: Callable[[], bool], pause: float 
     return latencies
 
 
-def load(name: str, port: int, make: Maker, seconds: float, write: Maker | None = None) -> tuple[float, float]:
-    async def run(duration: float) -> list[list[float]]:
-        end = time.perf_counter() + duration
+def measure(case: Case, seconds: float) -> Speed:
+    port, end = case.server.port, time.perf_counter() + seconds
 
-        def more() -> bool:
-            return time.perf_counter() < end
+    def more() -> bool:
+        return time.perf_counter() < end
 
-        writers = [client(port, write, more, WRITERS / EVENTS_A_SECOND) for _ in range(WRITERS)] if write else []
-        return await asyncio.gather(*(client(port, make, more) for _ in range(CONNECTIONS)), *writers)
+    async def run() -> list[list[float]]:
+        readers = [client(port, case.make, more) for _ in range(CONNECTIONS)]
+        writers = [client(port, case.write, more, WRITERS / EVENTS_A_SECOND) for _ in range(WRITERS) if case.write]
+        return await asyncio.gather(*readers, *writers)
 
-    asyncio.run(run(1))  # warm up
-    results = asyncio.run(run(seconds))
-    reads, writes = np.concatenate(results[:CONNECTIONS]) * 1e3, np.concatenate([[], *results[CONNECTIONS:]]) * 1e3
-    rate, (median, p99) = len(reads) / seconds, np.percentile(reads, [50, 99])
-    beside = f"  ({len(writes) / seconds:.0f} events/s, p50 {np.median(writes):.1f} ms)" if write else ""
-    print(f"{name:32} {rate:6,.0f} requests/s  p50 {median:5.1f} ms  p99 {p99:5.1f} ms{beside}")
-    return rate, p99
+    before = cpu_seconds(case.server.pid)
+    latencies = np.concatenate(asyncio.run(run())[:CONNECTIONS]) * 1e3
+    time.sleep(0.5)  # what the server writes behind its answers counts too
+    cpu = cpu_seconds(case.server.pid) - before
+    return Speed(len(latencies) / seconds, *np.percentile(latencies, [50, 99]), 1e6 * cpu / len(latencies))
+
+
+def measure_in_turns(cases: dict[str, Case], seconds: float, rounds: int) -> dict[str, Speed]:
+    for case in cases.values():
+        measure(case, 0.5)  # warm up
+    runs = [[measure(case, seconds) for case in cases.values()] for _ in range(rounds)]
+    speeds = {name: Speed(*medians) for name, medians in zip(cases, np.median(runs, axis=0), strict=True)}
+    for name, (rate, p50, p99, cpu) in speeds.items():
+        print(f"{name:32} {rate:6,.0f} requests/s  p50 {p50:5.1f} ms  p99 {p99:5.1f} ms  {cpu:6,.0f} us of CPU each")
+    return speeds
 
 
 def serve_implicit(listener: socket.socket) -> None:
     import uvicorn
-    from fastapi import FastAPI
+    from fastapi import Body, FastAPI
     from implicit.als import AlternatingLeastSquares
     from scipy.sparse import csr_matrix
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1, "blas")  # as implicit advises
-    events = generate_shop(USERS, ITEMS, EVENTS).events
-    likes = csr_matrix((np.ones(EVENTS, np.float32), events.select("user_id", "item_id").to_numpy().T))
-    model, app = AlternatingLeastSquares(iterations=1), FastAPI()
+    pairs = generate_shop(USERS, ITEMS, EVENTS).events.select("user_id", "item_id").to_numpy()
+    likes = csr_matrix((np.ones(len(pairs), np.float32), pairs.T), shape=(USERS + 1, ITEMS + 1))
+    model = AlternatingLeastSquares(iterations=1, num_threads=1)
     model.fit(likes, show_progress=False)
+    app = FastAPI()
+
+    def answer(items: np.ndarray, scores: np.ndarray) -> dict[str, list[dict[str, int | float]]]:
+        return {"items": [{"item_id": i, "score": s} for i, s in zip(items.tolist(), scores.tolist(), strict=True)]}
 
     @app.get("/threads/recommend/{user}")
     def in_threads(user: int, k: int = 10) -> dict[str, list[dict[str, int | float]]]:
-        items, scores = model.recommend(user, likes[user], N=k)
-        return {"items": [{"item_id": i, "score": s} for i, s in zip(items.tolist(), scores.tolist(), strict=True)]}
+        return answer(*model.recommend(user, likes[user], N=k))
 
     @app.get("/async/recommend/{user}")
     async def in_the_loop(user: int, k: int = 10) -> dict[str, list[dict[str, int | float]]]:
         return in_threads(user, k)
+
+    @app.post("/recommend")
+    async def for_visitor(history: list[int] = Body(embed=True)) -> dict[str, list[dict[str, int | float]]]:  # noqa: B008
+        own = csr_matrix((np.ones(len(history), np.float32), history, [0, len(history)]), shape=(1, ITEMS + 1))
+        return answer(*model.recommend(0, own, recalculate_user=True))
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that it cleans up
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
 
 
 @contextmanager
-def implicit_server() -> Iterator[int]:
+def implicit_server() -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         process = get_context("spawn").Process(target=serve_implicit, args=[listener])
         process.start()
         port = listener.getsockname()[1]
     try:
-        urlopen(f"http://127.0.0.1:{port}/async/recommend/1", timeout=120).close()
-        yield port
+        urlopen(f"http://127.0.0.1:{port}/async/recommend/1", timeout=300).close()
+        yield Server(port, process.pid, "")
     finally:
         process.terminate()
         process.join()
 
 
-def resident_megabytes(port: int) -> float:
-    with urlopen(f"http://127.0.0.1:{port}/metrics") as response:  # which has this figure on Linux
-        return float(re.findall(rb"\nprocess_resident_memory_bytes (\S+)", response.read())[0]) / 2**20
-
-
-def memory(port: int, makers: list[Maker]) -> bool:
+def memory_is_flat(server: Server, makers: list[Maker]) -> bool:
     async def run(requests: int) -> None:
         left = iter(range(requests, 0, -1))
-        mixed = (client(port, makers[n % len(makers)], lambda: bool(next(left, 0))) for n in range(CONNECTIONS))
+        mixed = (client(server.port, makers[n % len(makers)], lambda: bool(next(left, 0))) for n in range(CONNECTIONS))
         await asyncio.gather(*mixed)
 
     sizes = []
     for _ in range(11):  # the first round warms up
         asyncio.run(run(MEMORY_REQUESTS // 10))
-        sizes.append(resident_megabytes(port))
+        sizes.append(megabytes("VmRSS", server.pid))
     print(f"MB resident after every {MEMORY_REQUESTS // 10:,} requests:", *(f"{size:.0f}" for size in sizes))
     return sizes[-1] < 1.01 * sizes[0]
+
+
+def meets_targets(speeds: dict[str, Speed]) -> bool:
+    quicker = max("implicit, def", "implicit, async def", key=lambda name: speeds[name].rate)
+    met = [speeds["known users, events arriving"].p99 < 20]
+    for ours, other, target in [
+        ("known users", quicker, 3),
+        ("visitors", "implicit, visitors", 1.5),
+        ("a recorded placement", "known users", 0.8),
+    ]:
+        ratio = speeds[ours].rate / speeds[other].rate
+        by_cpu = speeds[other].cpu_microseconds / speeds[ours].cpu_microseconds
+        print(f"{ours} against {other}: {ratio:.2f} times the requests ({by_cpu:.2f} by CPU time), target {target}")
+        met.append(ratio >= target)
+    return all(met)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", type=Path, help="Keep the trained model here, and use it again.")
-    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--memory", action="store_true")
     arguments = parser.parse_args()
     random.seed(0)
 
     with TemporaryDirectory() as folder:
-        shop, model = generate_shop(USERS, ITEMS, EVENTS), arguments.model or Path(folder, "shop.nvhcf")
+        shop = generate_shop(USERS, ITEMS, EVENTS)
+        model = arguments.model or Path(folder, "shop.nvhcf")
         if not model.exists():
             NVHCF(epochs=1).fit(*shop).save(model)  # more epochs would not change the cost of serving
         # Drawn from the log, so that busy users and bestsellers, which cost most, come as often as they do there.
         pairs = shop.events.select("user_id", "item_id").sample(20_000, seed=0).to_dicts()
         event = post("/events", lambda: {"events": [random.choice(pairs)]})
-        session = post("/recommend", lambda: {"history": [pair["item_id"] for pair in random.sample(pairs, 5)]})
+        visitor = post("/recommend", lambda: {"history": [pair["item_id"] for pair in random.sample(pairs, 5)]})
+        known, placement = get("/recommend/{}?k=10"), get("/placements/for_you?user_id={}&k=10")
 
-        with serving(model, Path(folder, "journal")) as (port, _):
+        with serving(model, Path(folder, "journal")) as ours:
             if arguments.memory:
-                return int(not memory(port, [get(), get(), get(), session]))
+                return int(not memory_is_flat(ours, [known, known, placement, visitor]))
             with implicit_server() as other:
-                kinds = ("threads", "async")
-                best = max(load(f"implicit, {kind}", other, get(f"/{kind}"), arguments.seconds)[0] for kind in kinds)
-            ours = [
-                load("nvhcf", port, get(), arguments.seconds),
-                load("nvhcf, events streaming in", port, get(), arguments.seconds, event),
-            ]
-            load("nvhcf, sessions of five items", port, session, arguments.seconds)
-            load("nvhcf, only posting events", port, event, arguments.seconds)
-    print("Against the quicker implicit endpoint:", *(f"{rate / best:.1f}x" for rate, _ in ours))
-    return int(not all(rate >= 2 * best and p99 < 50 for rate, p99 in ours))
+                cases = {
+                    "implicit, def": Case(other, get("/threads/recommend/{}?k=10")),
+                    "implicit, async def": Case(other, get("/async/recommend/{}?k=10")),
+                    "implicit, visitors": Case(other, visitor),
+                    "known users": Case(ours, known),
+                    "a recorded placement": Case(ours, placement),
+                    "visitors": Case(ours, visitor),
+                    "known users, events arriving": Case(ours, known, event),
+                    "only posting events": Case(ours, event),
+                }
+                return int(not meets_targets(measure_in_turns(cases, arguments.seconds, arguments.rounds)))
 
 
 if __name__ == "__main__":

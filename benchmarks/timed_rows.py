@@ -60,6 +60,22 @@ def _command(name: str, case: str, job: Job, arguments: Callable[[TimedShop], st
     return Row(f"nvhcf {name}", case, job, lambda s: s.run(f"{name} {arguments(s)}"), once)
 
 
+def _rules(s: TimedShop) -> object:
+    return {"where": _WHERE}
+
+
+def _user_rules(s: TimedShop) -> object:
+    return {"where": {"segment": "Art"}}
+
+
+def _basket(s: TimedShop) -> object:
+    return {"user_id": s.user(), "basket": s.session()}
+
+
+def _account(s: TimedShop) -> object:
+    return {"into": s.user()}
+
+
 def _route(route: str, case: str, job: Job, url: Callable[[TimedShop], str] | None = None, body: Any = None) -> Row:
     method, path = route.split()
     return Row(route, case, job, lambda s: s.server.ask(method, url(s) if url else path, body and body(s)))
@@ -140,6 +156,7 @@ COMMANDS = [
     _command("export", "with the log", LOG, lambda s: f"shop.nvhcf --journal {s.journal} --log shop -o {s.new_path()}"),
     _command("compact", "", MODEL, lambda s: f"shop.nvhcf --journal {s.journal}"),
     _command("remove", "one user", MODEL, lambda s: f"{s.spare} --user {s.user()}"),
+    _command("results", "a list for each event of a day", LOG, lambda s: f"shop.nvhcf --journal {s.results}"),
     Row("nvhcf serve", "until the first list", MODEL, _serve),
 ]
 
@@ -148,6 +165,17 @@ ROUTES = [
     _route("POST /recommend", "five likes", CATALOGUE, body=lambda s: {"history": s.session()}),
     _route("GET /items/{item_id}/similar", "", CATALOGUE, lambda s: f"/items/{s.item()}/similar"),
     _route("GET /items/{item_id}/audience", "", USERS, lambda s: f"/items/{s.item()}/audience"),
+    _route("POST /items/{item_id}/similar", "where", CATALOGUE, lambda s: f"/items/{s.item()}/similar", _rules),
+    _route("GET /items/{item_id}/together", "", CATALOGUE, lambda s: f"/items/{s.item()}/together"),
+    _route("POST /items/{item_id}/together", "where", CATALOGUE, lambda s: f"/items/{s.item()}/together", _rules),
+    _route("POST /items/{item_id}/audience", "where", USERS, lambda s: f"/items/{s.item()}/audience", _user_rules),
+    _route("GET /trending", "", CATALOGUE),
+    _route("POST /trending", "where", CATALOGUE, body=_rules),
+    _route("POST /rerank", "five items", CATALOGUE, body=lambda s: {"user_id": s.user(), "items": s.session()}),
+    _route("GET /placements", "", CONSTANT),
+    _route("GET /placements/{name}", "for you", CATALOGUE, lambda s: f"/placements/for_you?user_id={s.user()}"),
+    _route("POST /placements/{name}", "a basket", CATALOGUE, lambda s: "/placements/basket", _basket),
+    _route("GET /results", "of the lists above", CONSTANT),
     _route("GET /explain", "", CONSTANT, lambda s: f"/explain?user_id={s.user()}&item_id={s.item()}"),
     _route("POST /explain", "five likes", CONSTANT, body=lambda s: {"history": s.session(), "item_id": s.item()}),
     _route("GET /items", "by id", CONSTANT, lambda s: f"/items?id={s.item()}"),
@@ -165,6 +193,7 @@ ROUTES = [
     _route("POST /events", "one", CONSTANT, body=lambda s: {"events": [s.event()]}),
     _route("PUT /users", "one", CONSTANT, body=lambda s: {"users": [s.new_user()]}),
     _route("PUT /items", "one", CONSTANT, body=lambda s: {"items": [s.new_item()]}),
+    _route("POST /users/{user_id}/merge", "", MODEL, lambda s: f"/users/{s.user()}/merge", _account),
     _route("DELETE /users/{user_id}", "", MODEL, lambda s: f"/users/{s.user()}"),
     _route("DELETE /users", "two", MODEL, lambda s: f"/users?id={s.user()}&id={s.user()}"),
     _route("DELETE /items/{item_id}", "", MODEL, lambda s: f"/items/{s.leaving_item()}"),

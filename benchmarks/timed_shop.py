@@ -114,6 +114,15 @@ class TimedShop:
         return journal
 
     @cached_property
+    def results(self) -> Path:
+        """The journal of a server that gave a list for each event of one day."""
+        with serving(self.file, self.folder / (journal := self.new_path(".journal"))) as server:
+            for user in self.today["user_id"]:
+                server.ask("GET", f"/placements/for_you?user_id={user}")
+            server.ask("GET", "/results")  # which writes what is still in memory
+        return journal
+
+    @cached_property
     def spare(self) -> Path:
         """A model file for a command to change."""
         shutil.copy(self.file, self.folder / (spare := self.new_path(".nvhcf")))

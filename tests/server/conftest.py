@@ -110,10 +110,10 @@ class Client(TestClient):
 def serving():
     """A server in this process, for a `with` block."""
 
-    def client(path, *keys, index=False, journal=None):
+    def client(path, *keys, index=False, journal=None, **options):
         """Without `keys`, the server has made one, and the client sends it."""
         app = create_app(
-            Service(path, journal_of(path, journal), index=index), Keys(*keys or ["made"], is_made=not keys)
+            Service(path, journal_of(path, journal), index=index), Keys(*keys or ["made"], is_made=not keys), **options
         )
         return Client(app, base_url="http://localhost:8000", headers={} if keys else {"X-API-Key": "made"})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from types import SimpleNamespace
@@ -10,17 +11,18 @@ from urllib.parse import quote
 import polars as pl
 import pytest
 
-from nvhcf import evaluate
+from nvhcf import NVHCF, evaluate
 from nvhcf.errors import InputError
 from nvhcf.server import answers
 from nvhcf.server.batching import Batcher
-from nvhcf.server.bodies import Question
+from nvhcf.server.bodies import Question, options_of
 from nvhcf.server.served import Served
 
 
 def assert_same(listed, frame, key="item_id", column=None):
     assert listed
-    assert [entry[key] for entry in listed] == frame[column or key].to_list()
+    ids = [str(id_) if id_ == 2**63 - 1 else id_ for id_ in frame[column or key]]
+    assert [entry[key] for entry in listed] == ids
     assert [entry["score"] for entry in listed] == pytest.approx(frame["score"].to_list(), abs=1e-5)
 
 
@@ -96,7 +98,7 @@ def test_neighbours_audiences_and_reasons(client, library):
 def test_ids_survive(client, library, serving, model_file):
     for user in (0, 10, 2**63 - 1):
         assert_same(client.ok("GET", f"/recommend/{user}")["items"], library.recommend(user))
-    assert client.ok("GET", f"/users?id={2**63 - 1}")["users"][0]["user_id"] == 2**63 - 1
+    assert client.ok("GET", f"/users?id={2**63 - 1}")["users"][0]["user_id"] == str(2**63 - 1)
     for item in ("007", "7", "NA", "a/é"):
         assert client.ids(items=[item]) == [item]
         for path in (quote(item), quote(item, safe="")):
@@ -115,6 +117,30 @@ def test_ids_survive(client, library, serving, model_file):
     assert client.count(10) == len(library.events([10]))
 
 
+def test_ids_keep_their_type_and_survive_javascript(serving, model_file):
+    items = [81, 2**53 - 1, 2**53 + 1, -(2**62) - 1, 7000000000018000055]
+    NVHCF(epochs=1, dim=4).fit({"user_id": [1, 2, 3, 4, 2**60 + 1], "item_id": items}).save(model_file)
+    as_sent = {81, 2**53 - 1, *map(str, items[2:]), "new"}
+    with serving(model_file) as client:
+
+        def read(verb, url, body=None):
+            """With every number as a double."""
+            return json.loads(client.request(verb, url, json=body).text, parse_int=lambda text: int(float(text)))
+
+        client.tell(*({"user_id": "visitor", "item_id": item} for item in as_sent))
+        for verb, url, body, rows in [
+            ("POST", "/recommend", {"user_id": 1, "filter_seen": False}, "items"),
+            ("POST", "/rerank", {"items": [*items, "new"]}, "items"),
+            ("GET", "/trending", None, "items"),
+            ("GET", "/items", None, "items"),
+            ("GET", "/users/visitor/events", None, "events"),
+        ]:
+            assert {row["item_id"] for row in read(verb, url, body)[rows]} == as_sent, url
+        users = {1, 2, 3, 4, str(2**60 + 1), "visitor"}
+        for rows in (read("GET", "/users"), read("POST", "/items/81/audience", {"filter_seen": False})):
+            assert {row["user_id"] for row in rows["users"]} == users
+
+
 def test_lookups(client, tables):
     name = tables.items["name"][3]
     assert client.ok("GET", "/items", params={"search": name.upper()})["items"][0]["name"] == name
@@ -131,7 +157,8 @@ def test_a_batch_is_one_call_and_changes_no_answer(trained, monkeypatch):
     served = Served.load(trained, threads=1)
     shared = [{"user_id": 1}, {"user_id": "1"}, {"user_id": "new"}, {}, {"history": [4]}, {"history": [5, "gone"]}]
     alone = [{"user_id": 1, "history": [9]}, {"features": {"age": 30}}, {"user_id": 2, "k": 3}]
-    questions = [Question(**question) for question in shared + alone]
+    bodies = [Question(**question) for question in shared + alone]
+    questions = [answers.ListJob("for_you", options_of(body), body) for body in bodies]
     singly = [answers.recommend(served, [question])[0] for question in questions]
 
     calls, recommend = [], served.model.recommend

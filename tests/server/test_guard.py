@@ -57,6 +57,8 @@ def test_without_the_key_only_lists_and_events_are_open(client):
             statuses[f"{verb.upper()} {path}"] = client.request(verb, url, headers=NO_KEY).status_code
     assert {route for route, status in statuses.items() if status != 401} == {
         *("GET /recommend/{user_id}", "POST /recommend", "GET /items/{item_id}/similar"),
+        *("POST /items/{item_id}/similar", "GET /items/{item_id}/together", "POST /items/{item_id}/together"),
+        *("GET /trending", "POST /trending", "POST /rerank", "GET /placements/{name}", "POST /placements/{name}"),
         *("POST /events", "GET /health", "GET /ready"),
     }
 
@@ -92,7 +94,7 @@ def test_keys(serving, model_file):
             assert client.delete("/users/7", headers={"Authorization": f"Bearer {key}"}).status_code == status
         for url in ("/", "/health", "/docs", "/ready"):
             assert client.get(url, headers={"Host": "shop.example"}).status_code == 200
-        assert client.get("/openapi.json").json()["security"] == [{"key": []}]
+        assert client.get("/openapi.json").json()["security"] == [{"bearer": []}, {"key": []}]
         assert client.options("/events", headers={"Origin": "http://shop.example"}).status_code == 401
 
 

@@ -148,7 +148,7 @@ def test_swaps_under_twenty_clients_fail_no_request_and_lose_no_write(client, mo
             client.swap(lambda: shutil.copy(trained, model_file))
         finally:
             stop.set()
-    assert client.ok("GET", "/health") == {"status": "ok", "model": first, "problems": []}
+    assert client.ok("GET", "/health").items() >= {"status": "ok", "model": first}.items()
     for user, shopper in shoppers.items():
         versions, told = shopper.result()
         assert versions == {first, second}
@@ -184,7 +184,7 @@ def test_after_the_rehearsal_no_request_compiles_a_loop(model_file):
         with install_recorder("numba:compiler_lock") as recorder:  # taken to compile, and to read the cache
             server.add_events([[bodies.Event(user_id=user, item_id=9) for user in (5, 900)]])
             server.put("item", [("new", {"genre": "Art"})])
-            answers.recommend(server.served, [bodies.Question(user_id=5, max_per={"brand": 1})])
+            answers.recommend(server.served, [answers.ListJob("for_you", {"max_per": {"brand": 1}})])
             answers.audience(server.served, "new", 5)
             server.remove("user", ["7"])
         print(len(recorder.buffer))

@@ -19,6 +19,7 @@ from nvhcf.cli.move_journal import move_journal
 from nvhcf.cli.recommend import recommend
 from nvhcf.cli.remove import remove
 from nvhcf.cli.reproduce import reproduce
+from nvhcf.cli.results import results
 from nvhcf.cli.serve import serve
 from nvhcf.cli.similar import similar
 from nvhcf.cli.train import train
@@ -49,6 +50,7 @@ COMMANDS: list[Callable[..., None]] = [
     remove,
     merge,
     serve,
+    results,
     export,
     compact,
     move_journal,

@@ -23,7 +23,9 @@ def move_journal(
         raise InputError("A journal moves from a SQLite file (--journal) to a postgresql:// URL (--to).")
 
     from nvhcf.journal.writer import Journal
+    from nvhcf.server.results.offline import move_results
 
     with open_journal(source) as old, Journal(target, create=True) as new:
         old.move_to(new, lambda: point_to(model_file, target))
+    move_results(source, target)
     note(f"Moved {old} to {new}. Start the servers again, with that as their --journal.")

@@ -69,6 +69,7 @@ def _remove(ids: dict["Side", list[str]], location: Location, model_file: Path) 
     from nvhcf import NVHCF
     from nvhcf.runtime.recording import check_removal
     from nvhcf.runtime.view import ModelView
+    from nvhcf.server.results.offline import erase_results
 
     view = ModelView(NVHCF.load(model_file, journal=False))
     for side, keys in ids.items():
@@ -77,7 +78,9 @@ def _remove(ids: dict["Side", list[str]], location: Location, model_file: Path) 
     with start_journal(model_file, location) as journal:
         journal.register(view.checksum)
         for side, keys in ids.items():
-            journal.remove(side, keys)
+            removed = journal.remove(side, keys)
+            if side == "user":
+                erase_results(location, [journal.mark(id_) for id_ in removed])
         journal.wipe()
 
 

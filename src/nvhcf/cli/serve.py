@@ -18,6 +18,15 @@ def serve(
     host: Annotated[str, Option(help="Any but a loopback address needs NVHCF_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     journal: JournalFile = None,
+    placements: Annotated[
+        Path | None, Option(metavar="FILE", help="Placements and standing rules, in TOML. Changes take effect at once.")
+    ] = None,
+    keep_results: Annotated[
+        float, Option(min=0, max=1e5, metavar="DAYS", help="How long served lists are kept. 0 records none.")
+    ] = 30,
+    credit_window: Annotated[
+        float, Option(min=0, max=1e5, metavar="HOURS", help="How long a list can earn events that have no list_id.")
+    ] = 24,
     threads: Annotated[int, Option(min=1, metavar="N", help="How many cores one batch of requests may use.")] = 1,
     index: Index = False,
     drain: Annotated[
@@ -39,6 +48,7 @@ def serve(
     from nvhcf.server.keys import Keys, key_file_of
     from nvhcf.server.listening import address_of, listen, run
     from nvhcf.server.metrics import request_log
+    from nvhcf.server.results.recorder import ResultsSettings
     from nvhcf.server.served import rehearse
     from nvhcf.server.service import Service
 
@@ -53,7 +63,7 @@ def serve(
         rehearse(model_file)
         service = Service(model_file, journal_of(model_file, journal), threads, index)
         keys = keys or Keys.kept_in(key_file_of(model_file))
-        app = create_app(service, keys, picture_origins)
+        app = create_app(service, keys, picture_origins, placements, ResultsSettings(keep_results, credit_window))
 
         address = address_of(listener, host)
         link = f"{address}/#key={quote(keys.full)}" if keys.is_made else address

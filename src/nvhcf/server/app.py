@@ -4,6 +4,7 @@ import logging
 import mimetypes
 from collections.abc import Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -14,27 +15,38 @@ from starlette.exceptions import HTTPException
 
 from nvhcf.errors import InputError
 from nvhcf.journal.location import JournalError
-from nvhcf.server.bodies import Question, Refusal
+from nvhcf.server.bodies import PlacementQuestion, Refusal
 from nvhcf.server.connections import DropAbandoned
 from nvhcf.server.explorer.page import PageFiles
-from nvhcf.server.guard import KEY_HEADER, Guard, refusal
+from nvhcf.server.guard import Guard, refusal
 from nvhcf.server.keys import Keys
 from nvhcf.server.metrics import Timing
+from nvhcf.server.reference import complete
+from nvhcf.server.results.recorder import ResultsSettings
 from nvhcf.server.routes.explorer import explorer_router
 from nvhcf.server.routes.lists import add_lists
 from nvhcf.server.routes.lookups import add_lookups
 from nvhcf.server.routes.operations import add_operations
+from nvhcf.server.routes.placements import add_placements
 from nvhcf.server.routes.writes import add_writes
 from nvhcf.server.service import Service
 from nvhcf.server.shortcut import Shortcut
+from nvhcf.server.site import Site
 
 log = logging.getLogger(__name__)
 
 _MOST_COMPLAINTS = 20
-_FIELDS = {*Question.model_fields, "events", "users", "items"}
+_FIELDS = {*PlacementQuestion.model_fields, "events", "users", "items"}
 
 
-def create_app(service: Service, keys: Keys, picture_origins: Sequence[str] = ()) -> FastAPI:
+def create_app(
+    service: Service,
+    keys: Keys,
+    picture_origins: Sequence[str] = (),
+    placements_file: Path | None = None,
+    results: ResultsSettings | None = None,
+) -> FastAPI:
+    site = Site(service, placements_file, results or ResultsSettings())
     app = FastAPIOffline(
         title="nvhcf",
         version=version("nvhcf"),
@@ -43,31 +55,28 @@ def create_app(service: Service, keys: Keys, picture_origins: Sequence[str] = ()
         static_url="/static/docs",
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
-        responses={
-            "4XX": {"model": Refusal, "description": "The request is refused, and nothing has changed."},
-            503: {"model": Refusal, "description": "The journal cannot be written. Try again."},
-        },
-        lifespan=lambda _: service.running(),
+        responses={422: {"model": Refusal, "description": "The request is refused, and nothing has changed."}},
+        lifespan=lambda _: site.running(),
     )
     app.state.service = service
     app.state.is_stopping = lambda: False
-    for add_routes in (add_lists, add_writes, add_lookups, add_operations):
-        add_routes(app, service)
+    for add_routes in (add_lists, add_placements, add_writes, add_operations):
+        add_routes(app, site)
+    add_lookups(app, service)
     # Windows takes these from its registry, where .js may be text/plain, and browsers then refuse to run it.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
     app.mount("/static", PageFiles())
-    app.include_router(explorer_router(service, picture_origins))
+    app.include_router(explorer_router(site, picture_origins))
 
     for kind in (RequestValidationError, InputError, JournalError, HTTPException):
         app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Shortcut, service)
+    app.add_middleware(Shortcut, site)
     app.add_middleware(DropAbandoned)
     app.add_middleware(Guard, keys)
     app.add_middleware(Timing, service.metrics)
-    document = app.openapi()  # which FastAPI keeps
-    document["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "header", "name": KEY_HEADER}}
-    document["security"] = [{"key": []}]
+    generate = app.openapi
+    app.openapi = lambda: complete(generate(), site)  # type: ignore[method-assign]
     return app
 
 

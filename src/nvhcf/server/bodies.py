@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    StrictBool,
     WithJsonSchema,
     field_validator,
     model_validator,
@@ -21,7 +22,7 @@ from typing_extensions import TypedDict
 from nvhcf.data.files.limits import MAX_ID_BYTES
 from nvhcf.data.ids import id_key
 from nvhcf.errors import InputError
-from nvhcf.runtime.query import Query
+from nvhcf.runtime.query import MAX_OFFSET, ListQuery, Query, Where
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_K = 1_000
@@ -60,12 +61,17 @@ def _as_sighting(value: Any) -> Any:
 
 
 _TEXT_ID = {"type": "string", "minLength": 1, "maxLength": MAX_ID_BYTES}
-Id = Annotated[str, BeforeValidator(_as_id), WithJsonSchema({"anyOf": [_TEXT_ID, {"type": "integer"}]})]
+_ANY_ID = {"anyOf": [_TEXT_ID, {"type": "integer"}]}
+Id = Annotated[str, BeforeValidator(_as_id), WithJsonSchema(_ANY_ID)]
+_RuleId = Annotated[int | str, BeforeValidator(_as_id), WithJsonSchema(_ANY_ID)]  # as `Rules` declares its ids
 UrlId = Annotated[str, BeforeValidator(_as_id), WithJsonSchema(_TEXT_ID)]
 K = Annotated[int, Field(ge=1, le=MAX_K, description="The length of the list.")]
 _Scalar = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | FiniteFloat
 Value = _Scalar | Annotated[list[_Scalar], Field(fail_fast=True)] | None
-Candidates = Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+Source = Literal["history", "features", "fallback"]
+Days = Annotated[float, Field(gt=0, le=100_000, description="A period up to now.")]
+_OPTIONS = {*Query.model_fields, "days"}
+Candidates = Annotated[list[_RuleId], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
 
 
 def _count_values(value: Any) -> int:
@@ -113,11 +119,10 @@ class Event(Sighting):
     user_id: Id
     basket_id: Id | None = Field(None, description="The order that it is a line of.")
     event_id: Id | None = Field(None, description="Unique to this event. A second event with it is not counted.")
+    list_id: str | None = Field(None, max_length=200, description="Of the placement's list that led to it.")
 
 
 class Events(Strict):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"events": [{"user_id": 42, "item_id": 7}]}]})
-
     events: list[Event] = Field(max_length=MAX_ROWS, fail_fast=True)
 
 
@@ -147,7 +152,7 @@ class Items(Strict):
 class Person(Strict):
     """Whom a question is about. Nothing here is stored."""
 
-    user_id: Id | None = Field(None, description="Known or not. Leave it out for an anonymous visitor.")
+    user_id: Id | None = Field(default=None, description="Known or not. Leave it out for an anonymous visitor.")
     history: list[Annotated[Sighting, BeforeValidator(_as_sighting, json_schema_input_type=Id | Sighting)]] = Field(
         default_factory=list,
         max_length=MAX_HISTORY,
@@ -157,32 +162,80 @@ class Person(Strict):
     features: dict[str, Value] = Field(
         default_factory=dict, description="Feature values to use in place of the stored ones."
     )
+    basket: list[Id] | None = Field(
+        default=None, max_length=MAX_HISTORY, fail_fast=True, description="What is in the basket now."
+    )
 
 
-class Question(Query, Person):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"history": [4, 5], "k": 5}]})
+class ItemQuestion(ListQuery, Strict):
+    """The rules for a list of items."""
 
     k: K = 10
-    items: Candidates | None = Field(default=None, description="Choose only among these items.")  # type: ignore[assignment]
-    exclude: Candidates | None = Field(default=None, description="Never these items.")  # type: ignore[assignment]
+    items: Candidates | None = Field(default=None, description="Choose only among these items.")
+    exclude: Candidates | None = Field(default=None, description="Never these items.")
 
 
-class Pair(Person):
-    item_id: Id
+class TrendingQuestion(ItemQuestion):
+    days: Days | None = None
+
+
+class Question(ItemQuestion, Query, Person):
+    """A person, and the rules for their list."""
+
+
+class RerankQuestion(Question):
+    items: Candidates = Field(description="The items to put in order.")
+    k: K | None = Field(default=None, description="All of them, if left out.")  # type: ignore[assignment]
+
+
+class PlacementQuestion(Question):
+    k: K | None = Field(default=None, description="The placement's own, if left out.")  # type: ignore[assignment]
+    item_id: Id | None = Field(default=None, description="The item on the page.")
+    preview: bool = Field(default=False, description="Record nothing, and never give the control group's list.")
 
 
 class Length(Strict):
     k: K = 10
 
 
-class ListOptions(Length):
-    details: bool = Field(False, description="Add each score's uncertainty.")
+class AudienceQuestion(Length):
+    where: Where | None = Field(default=None, description="Conditions on user columns.")
+    filter_seen: StrictBool = Field(default=True, description="Leave out those who have an event with the item.")
+
+
+class Pair(Person):
+    item_id: Id
+
+
+class Page(Strict):
+    """The rules that fit in a URL. They have no defaults here, which would override those of a placement."""
+
+    k: K | None = Field(default=None, description="The length of the list: 10, or the placement's own.")
+    offset: int | None = Field(
+        default=None, ge=0, le=MAX_OFFSET, description="Skip so many items, to get a later page."
+    )
+    columns: list[str] | None = Field(default=None, max_length=MAX_IDS, description="Item columns to add. Repeatable.")
+
+
+class TrendingPage(Page):
+    days: Days | None = None
+
+
+class Details(Page):
+    details: bool | None = Field(default=None, description="Add each score's uncertainty.")
+
+
+def options_of(request: ItemQuestion | Page) -> dict[str, Any]:
+    """The rules that a request has set, as the library's keywords."""
+    names = sorted(request.model_fields_set & _OPTIONS)
+    return {name: value for name in names if (value := getattr(request, name)) is not None}
 
 
 class ScoredItem(TypedDict):
     item_id: int | str
-    score: float
-    score_std: NotRequired[float]
+    score: Annotated[float | None, Field(description="Null for a re-ranked item that the model does not know.")]
+    score_std: NotRequired[float | None]
+    columns: NotRequired[dict[str, Any]]
 
 
 class ScoredUser(TypedDict):
@@ -192,9 +245,15 @@ class ScoredUser(TypedDict):
 
 class ItemList(TypedDict):
     items: list[ScoredItem]
-    source: Literal["history", "features", "fallback"]
+    source: Source
     model: str
-    unknown_items: NotRequired[Annotated[list[str], Field(description="Left out of the history.")]]
+    unknown_items: NotRequired[Annotated[list[str], Field(description="Those of the request that the model lacks.")]]
+
+
+class PlacementList(ItemList):
+    placement: str
+    control: Annotated[bool, Field(description="Whether this is the control group's list.")]
+    list_id: Annotated[str | None, Field(description="Null if the list is not recorded.")]
 
 
 class UserList(TypedDict):
@@ -229,8 +288,9 @@ class Removed(TypedDict):
 
 
 class Health(TypedDict):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"]
     model: Annotated[str, Field(description="The start of the model file's checksum.")]
+    model_age_seconds: Annotated[int, Field(description="Since the model file was written.")]
     problems: list[str]
 
 

@@ -15,6 +15,7 @@ from nvhcf.data.features.reading import Reader
 from nvhcf.journal.records import Features
 from nvhcf.runtime.members import Members
 from nvhcf.server.bodies import MAX_IDS, Length, UrlId
+from nvhcf.server.jsonable import json_rows
 from nvhcf.server.search import Words
 from nvhcf.server.served import Served
 
@@ -71,7 +72,8 @@ def rows_of(served: Served, side: Side, ids: Sequence[str]) -> list[Features]:
 
 
 def events_of(served: Served, user: str, k: int) -> list[Features]:
-    return latest_events(served, user).head(k).to_dicts()
+    events = latest_events(served, user).head(k)
+    return json_rows(events, user_id=served.members("user").ids, item_id=served.members("item").ids)
 
 
 def latest_events(served: Served, user: str) -> pl.DataFrame:
@@ -106,7 +108,8 @@ def _best_matches(served: Served, side: Side, words: Words, k: int) -> list[int]
 
 def _as_dicts(members: Members, rows: Ints) -> list[Features]:
     ids = members.ids.take(rows).alias(f"{members.noun}_id")
-    return pl.DataFrame([ids, *(column for column in members.rows(rows) if column.name != ids.name)]).to_dicts()
+    table = pl.DataFrame([ids, *(column for column in members.rows(rows) if column.name != ids.name)])
+    return json_rows(table, **{ids.name: members.ids})
 
 
 def _describe(members: Members) -> Table:

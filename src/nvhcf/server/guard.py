@@ -18,7 +18,7 @@ KEY_HEADER = "X-API-Key"
 _ITEM_LISTS = r"/recommend(/.*)?|/placements/.+|/trending|/rerank|/items/.+/(similar|together)"
 _is_item_list = re.compile(_ITEM_LISTS, re.DOTALL).fullmatch
 _is_question = re.compile(rf"{_ITEM_LISTS}|/items/.+/audience|/explain|/explorer/.*", re.DOTALL).fullmatch
-_is_public = re.compile(r"/|/docs|/openapi\.json|/health|/ready|/static/.*").fullmatch
+is_public = re.compile(r"/|/docs|/openapi\.json|/health|/ready|/static/.*").fullmatch
 
 
 def changes_nothing(method: str, path: str) -> bool:
@@ -64,7 +64,7 @@ class Guard:
                 raise HTTPException(403, "This key is read-only.")
         elif self._keys.is_made and is_open_to_loopback(method, path):
             _check_local(headers)
-        elif not (method in ("GET", "HEAD") and _is_public(path)):
+        elif not (method in ("GET", "HEAD") and is_public(path)):
             where = " It is in the file beside the model whose name ends in .key." if self._keys.is_made else ""
             message = f"Send a valid key, as `Authorization: Bearer KEY` or `{KEY_HEADER}: KEY`.{where}"
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})

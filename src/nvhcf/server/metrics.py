@@ -2,6 +2,7 @@
 
 import logging
 import time
+from typing import Literal
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -11,6 +12,14 @@ from nvhcf.server.connections import ABANDONED
 request_log = logging.getLogger("nvhcf.requests")
 request_log.setLevel(logging.WARNING)  # off until it is asked for
 
+Result = Literal["lists", "empty_lists", "clicks", "purchases"]
+
+_RESULTS: dict[Result, str] = {
+    "lists": "Lists that a placement gave.",
+    "empty_lists": "Those of them that had no item.",
+    "clicks": "Clicks that were credited to them.",
+    "purchases": "Purchases that were credited to them.",
+}
 _CLIENT_HUNG_UP = 499  # nginx's status for it
 _SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
 _METHODS = "GET", "POST", "PUT", "DELETE"
@@ -30,6 +39,17 @@ class Metrics:
         self.events = Counter("nvhcf_events", "Posted events.", ["outcome"], registry=own)
         self.swaps = Counter("nvhcf_model_swaps", "Changes of the model file.", ["outcome"], registry=own)
         self.members = Gauge("nvhcf_members", "Users and items in the live model.", ["side"], registry=own)
+        self.reloads = Counter("nvhcf_placement_reloads", "Changes of the placements file.", ["outcome"], registry=own)
+        self.problems = Gauge("nvhcf_problems", "How many problems /health reports.", registry=own)
+        self.model_age = Gauge("nvhcf_model_age_seconds", "Since the model file was written.", registry=own)
+        self.unrecorded = Counter("nvhcf_unrecorded", "Lists and events dropped from the results.", registry=own)
+        self._results = {
+            name: Counter(f"nvhcf_placement_{name}", text, ["placement", "model", "group"], registry=own)
+            for name, text in _RESULTS.items()
+        }
+
+    def count_result(self, name: Result, placement: str, model: str, control: bool | None) -> None:
+        self._results[name].labels(placement, model, "control" if control else "main").inc()
 
 
 class Timing:

@@ -20,7 +20,7 @@ from nvhcf.runtime.archive import delete_drafts
 from nvhcf.runtime.recording import Recorder, start_journal
 from nvhcf.server import answers
 from nvhcf.server.batching import Batcher
-from nvhcf.server.bodies import Health, ItemList, Question
+from nvhcf.server.bodies import ItemList
 from nvhcf.server.live import Live, prepare
 from nvhcf.server.metrics import Metrics
 from nvhcf.server.served import Served
@@ -77,9 +77,6 @@ class Service:
         refused = ["The model file cannot be used, so the one before it is serving."] if self._swap_failed else []
         return refused + self._live.problems()
 
-    def health(self) -> Health:
-        return Health(status="ok", model=self.served.version, problems=self.problems())
-
     def count_members(self) -> None:
         for side in SIDES:
             self.metrics.members.labels(side).set(self.served.count(side))
@@ -99,9 +96,9 @@ class Service:
     async def _write(self, change: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         return await asyncio.wrap_future(self._writer.submit(change, *args, **kwargs))
 
-    def _recommend(self, questions: list[Question]) -> list[ItemList]:
-        lists = answers.recommend(self.served, questions)
-        self.metrics.batches.observe(len(questions))
+    def _recommend(self, jobs: list[answers.ListJob]) -> list[ItemList]:
+        lists = answers.recommend(self.served, jobs)
+        self.metrics.batches.observe(len(jobs))
         for answer in lists:
             self.metrics.lists.labels(answer["source"]).inc()
         return lists

@@ -7,8 +7,9 @@ from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
 from nvhcf.journal.records import Features
+from nvhcf.runtime.placements import Placements
 from nvhcf.server import answers
-from nvhcf.server.bodies import Pair, Person, Question, Reason
+from nvhcf.server.bodies import Pair, Person, Question, Reason, options_of
 from nvhcf.server.browse import rows_of
 from nvhcf.server.served import Served
 
@@ -28,12 +29,15 @@ class ItemReport(TypedDict):
     model: str
 
 
-def report_on(served: Served, item: str, question: Question) -> ItemReport:
+def report_on(served: Served, item: str, question: Question, placements: Placements) -> ItemReport:
     person = {name: getattr(question, name) for name in Person.model_fields}
     reasons = answers.explain(served, Pair.model_construct(item_id=item, **person))["reasons"]
-    [listed] = answers.recommend(served, [question.model_copy(update={"k": RANKS})])
-    ranks = {str(entry["item_id"]): rank for rank, entry in enumerate(listed["items"], 1)}
-    similar = answers.similar(served, item, _NEIGHBOURS)["items"]
+    jobs = [
+        answers.ListJob("for_you", options_of(question) | {"k": RANKS}, question, placements=placements),
+        answers.ListJob("similar", {"k": _NEIGHBOURS}, item=item, placements=placements),
+    ]
+    listed, similar = (answer["items"] for answer in answers.recommend(served, jobs))
+    ranks = {str(entry["item_id"]): rank for rank, entry in enumerate(listed, 1)}
     audience = answers.audience(served, item, _NEIGHBOURS)["users"]
     [row] = rows_of(served, "item", [item])
     return ItemReport(
@@ -47,7 +51,9 @@ def report_on(served: Served, item: str, question: Question) -> ItemReport:
     )
 
 
-def report_on_trial(served: Served, item: str | None, values: Features, question: Question) -> ItemReport:
+def report_on_trial(
+    served: Served, item: str | None, values: Features, question: Question, placements: Placements
+) -> ItemReport:
     """The values go into a copy of the model, so the report is the one that saving them would give."""
     if served.count("user") + served.count("item") > MAX_TRIAL_MEMBERS:
         limit = f"{MAX_TRIAL_MEMBERS:,} users and items"
@@ -55,4 +61,4 @@ def report_on_trial(served: Served, item: str | None, values: Features, question
     item = item or _NEW_ITEM
     row = {"item_id": item, **served.spelt("item", values)}
     model = copy(served.model).update(item_features=[row])
-    return report_on(replace(served, model=model), item, question)
+    return report_on(replace(served, model=model), item, question, placements)

@@ -14,7 +14,7 @@ from nvhcf.server.explorer.history import History, history_of
 from nvhcf.server.explorer.item import ItemReport, report_on, report_on_trial
 from nvhcf.server.explorer.page import page_response
 from nvhcf.server.explorer.values import Reading, read_values, suggest
-from nvhcf.server.service import Service
+from nvhcf.server.site import Site
 
 
 class _ValueSearch(Length):
@@ -44,7 +44,8 @@ class _Trial(Strict):
     question: Question
 
 
-def explorer_router(service: Service, picture_origins: Sequence[str]) -> APIRouter:
+def explorer_router(site: Site, picture_origins: Sequence[str]) -> APIRouter:
+    service = site.service
     router = APIRouter(include_in_schema=False)
     one_copy_at_a_time = asyncio.Lock()
 
@@ -70,12 +71,12 @@ def explorer_router(service: Service, picture_origins: Sequence[str]) -> APIRout
 
     @router.post("/explorer/item")
     async def describe_item(asked: _StoredItem) -> ItemReport:
-        return await service.read(report_on, asked.item_id, asked.question)
+        return await service.read(report_on, asked.item_id, asked.question, site.placements.current)
 
     @router.post("/explorer/trial")
     async def try_item(trial: _Trial) -> ItemReport:
         async with one_copy_at_a_time:
-            served = service.served
-            return await asyncio.to_thread(report_on_trial, served, trial.item_id, trial.values, trial.question)
+            asked = trial.item_id, trial.values, trial.question, site.placements.current
+            return await asyncio.to_thread(report_on_trial, service.served, *asked)
 
     return router

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from nvhcf.data.columns import Side
 from nvhcf.errors import InputError
@@ -23,7 +24,7 @@ from nvhcf.server.bodies import (
     Users,
 )
 from nvhcf.server.served import Served
-from nvhcf.server.service import Service
+from nvhcf.server.site import Site
 
 _has_separator = re.compile(r"""[\s/,;|%&=?"'\[\]{}]""").search
 
@@ -36,6 +37,14 @@ class IdsInBody(Strict):
     ids: list[Id] = Field(min_length=1, max_length=MAX_ROWS, fail_fast=True)
 
 
+class Account(Strict):
+    into: Id
+
+
+class Merged(TypedDict):
+    merged: Annotated[bool, Field(description="False if it had been done already.")]
+
+
 def _check_url_ids(served: Served, side: Side, ids: list[str]) -> None:
     """`/users/42/` and `?id=42,43` would otherwise be acknowledged, and erase nobody."""
     doubtful = [id_ for id_ in ids if _has_separator(id_)]
@@ -46,7 +55,9 @@ def _check_url_ids(served: Served, side: Side, ids: list[str]) -> None:
         )
 
 
-def add_writes(app: FastAPI, service: Service) -> None:
+def add_writes(app: FastAPI, site: Site) -> None:
+    service = site.service
+
     async def put(side: Side, rows: list[tuple[str, Features]]) -> Stored:
         return Stored(stored=await service.put(side, rows))
 
@@ -60,10 +71,18 @@ def add_writes(app: FastAPI, service: Service) -> None:
     @app.post("/events", tags=["Tell"])
     async def add_events(body: Events) -> Receipt:
         """Once this answers, the events are on disk and count in every list. If one is refused, all are."""
-        receipt, _ = await service.add_events(body.events)
+        receipt, accepted = await service.add_events(body.events)
+        site.recorder.note_events(accepted, service.served.schema.rules)
         for outcome in ("accepted", "duplicates", "ignored"):
             service.metrics.events.labels(outcome).inc(receipt[outcome])
         return receipt
+
+    @app.post("/users/{user_id:path}/merge", tags=["Tell"])
+    async def merge_user(user_id: UrlId, body: Account) -> Merged:
+        """Give a visitor's events to the account that they have signed in to. A retry changes nothing."""
+        merged = await service.merge(user_id, body.into)
+        site.recorder.note_merge(user_id, body.into)
+        return Merged(merged=merged)
 
     @app.put("/items", tags=["Tell"])
     async def put_items(body: Items) -> Stored:
