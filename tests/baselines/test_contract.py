@@ -1,4 +1,4 @@
-"""What every recommender must do, on the shop of three taste groups. The last users and items have no events."""
+"""What every recommender must do, on the shop of three groups. The last users and items have no events."""
 
 from functools import cache
 

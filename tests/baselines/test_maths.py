@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from nvhcf import InputError, NVHCFError
 from nvhcf.baselines import ALS, BASELINES, EASE, VAECF, ItemKNN, LightFM, Popularity, RecentPopularity, ease
-from nvhcf.baselines.base import Side, Training
-from nvhcf.baselines.products import multinomial, pair_dots, rows_of, squared_error
-from nvhcf.baselines.sampling import epochs_of_pairs
-from nvhcf.baselines.squares import refit
+from nvhcf.baselines.autograd import multinomial, pair_dots, rows_of, squared_error
+from nvhcf.baselines.base import Side, TrainingSet
+from nvhcf.baselines.least_squares import als_step
+from nvhcf.baselines.negative_sampling import epochs_of_pairs
 
 
 def likes(users, items):
@@ -62,18 +62,23 @@ def test_recent_popularity_follows_the_newest_likes():
     assert order(RecentPopularity(share=0.1), log) == "cab"
 
 
-def test_refit_reaches_weighted_least_squares():
+def test_an_item_that_was_only_shown_is_still_offered():
+    log = pl.DataFrame({"user_id": [1, 1, 1, 2], "item_id": [*"abcd"], "event": ["buy", "shown", "dislike", "buy"]})
+    assert Popularity().fit(log).recommend(1)["item_id"].to_list() == ["d", "b"]
+
+
+def test_an_als_step_reaches_weighted_least_squares():
     x, random = likes(8, 20), np.random.default_rng(1)
     u, v, pull = (random.standard_normal((rows, 5), np.float32) for rows in (8, 20, 8))
     for _ in range(10):
-        refit(u, v, csr_array(x), 4, 2 * np.eye(5), pull)
+        als_step(u, v, csr_array(x), 4, 2 * np.eye(5), pull)
     exact = [np.linalg.solve(v.T * (1 + 3 * x[n]) @ v + 2 * np.eye(5), 4 * x[n] @ v + pull[n]) for n in range(8)]
     np.testing.assert_allclose(u, exact, atol=1e-4)
 
 
 def test_an_epoch_has_each_like_once_with_unliked_candidates():
     x = csr_array(likes(21, 40)[1:])
-    data = Training(Side(x, x), Side(x.T.tocsr(), x), np.zeros(0), np.random.default_rng(0), None)
+    data = TrainingSet(Side(x, x), Side(x.T.tocsr(), x), np.zeros(0), np.random.default_rng(0), None)
     users, items = next(epochs_of_pairs(data, 3, np.arange(10, 40)))
     assert sorted(zip(users, items[:, 0], strict=True)) == list(zip(*x.nonzero(), strict=True))
     assert set(items[:, 1:].ravel()) == set(range(10, 40))
@@ -121,7 +126,7 @@ def test_a_bad_setting_is_named(settings):
 @pytest.mark.parametrize(("kind", "module"), [(ALS, "implicit.cpu.als"), (LightFM, "lightfm")])
 def test_a_missing_library_names_the_extra(kind, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(NVHCFError, match=r"nvhcf\[baselines\]"):
+    with pytest.raises(NVHCFError, match=r"\.\[baselines\]"):
         all_scores(kind(), likes(5, 5))
 
 

@@ -48,7 +48,7 @@ def test_it_resumes_and_reruns_one_model_alone(reproduce, out):
     assert "| NeuMF | not run | not run |" in report
 
 
-def test_the_default_model_learns_the_planted_tastes_of_newcomers(reproduce, out):
+def test_the_default_model_learns_the_planted_groups_of_newcomers(reproduce, out):
     reproduce("--dataset lastfm-2k --question cold --model default,popularity")
     ours, popular = (pl.read_parquet(out / f"lastfm-2k/{name}/strict.parquet") for name in ("default", "Popularity"))
     assert ours["NDCG@10"].mean() > popular["NDCG@10"].mean() + 0.1

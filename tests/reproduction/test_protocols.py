@@ -10,7 +10,7 @@ PAIR = ["user_id", "item_id"]
 
 
 class Oracle:
-    """Scores a pair 1 if the features of its two sides name the same taste, and keeps what it was asked."""
+    """Scores a pair 1 if the features of its two sides name the same group, and keeps what it was asked."""
 
     def __init__(self, train):
         self.users, self.items = train.users, train.items
@@ -49,7 +49,7 @@ def test_a_users_latest_like_is_ranked_among_untouched_items_and_never_trained_o
     )
     assert pairs.group_by("user_id").len()["len"].median() == 100
     assert scores.columns == ["HR@5", "NDCG@5", "HR@10", "NDCG@10"]
-    assert 0.15 < scores["HR@10"].mean() < 0.5  # first among the third of the items that are of the user's taste
+    assert 0.15 < scores["HR@10"].mean() < 0.5  # first among the third of the items that are of the user's group
 
 
 @pytest.mark.parametrize("side", ["user", "item"])

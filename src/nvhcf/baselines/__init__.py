@@ -7,8 +7,8 @@ from nvhcf.baselines.base import Baseline
 from nvhcf.baselines.bpr import BPR
 from nvhcf.baselines.dcf import DCF
 from nvhcf.baselines.ease import EASE
+from nvhcf.baselines.external import ALS, LightFM
 from nvhcf.baselines.itemknn import ItemKNN
-from nvhcf.baselines.libraries import ALS, LightFM
 from nvhcf.baselines.popularity import Popularity, RecentPopularity
 
 if TYPE_CHECKING:

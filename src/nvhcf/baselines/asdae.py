@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nvhcf.arrays import Floats
-from nvhcf.baselines.base import Side, Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, dropped
-from nvhcf.baselines.products import squared_error
-from nvhcf.baselines.scores import Scorer, dot
-from nvhcf.baselines.squares import refit
+from nvhcf.baselines.autograd import squared_error
+from nvhcf.baselines.base import Side, TrainingSet
+from nvhcf.baselines.least_squares import als_step
+from nvhcf.baselines.neural import Linear, Neural, Optimiser, sparse_dropout
+from nvhcf.baselines.scorers import Scorer, dot
 from nvhcf.models.nn.layers import normal, sparse_product
 from nvhcf.sparse.csr import scaled, unit_rows
 
@@ -37,15 +37,17 @@ class ASDAE(Neural):
     cold_users = cold_items = True
     search = ({"confidence": 8.0, "l2": 30.0}, {"confidence": 3.0, "l2": 10.0}, {"confidence": 30.0, "l2": 30.0})
 
-    def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        sides, factors = (data.users, data.items), data.start(self.dim)
-        coders = [_Autoencoder(self, side, generator) for side in sides]
-        middles, penalty = [np.zeros_like(own) for own in factors], (self.l2 + self.tie) * np.eye(self.dim)
+    def train(self, data: TrainingSet, generator: torch.Generator) -> Scorer:
+        sides = (data.users, data.items)
+        factors = data.initial_factors(self.dim)
+        autoencoders = [_Autoencoder(self, side, generator) for side in sides]
+        codes = [np.zeros_like(own) for own in factors]
+        penalty = (self.l2 + self.tie) * np.eye(self.dim)
         for n in [0, 1] * self.epochs:
             other = factors[1 - n] * sides[1 - n].warm[:, None]
-            refit(factors[n], other, sides[n].likes, self.confidence, penalty, self.tie * middles[n])
-            middles[n] = coders[n].epoch(factors[n], data.random)
-        return dot(*(np.where(sides[n].warm[:, None], factors[n], middles[n]) for n in (0, 1)))
+            als_step(factors[n], other, sides[n].likes, self.confidence, penalty, self.tie * codes[n])
+            codes[n] = autoencoders[n].epoch(factors[n], data.random)
+        return dot(*(np.where(sides[n].warm[:, None], factors[n], codes[n]) for n in (0, 1)))
 
 
 class _Autoencoder(nn.Module):
@@ -53,14 +55,20 @@ class _Autoencoder(nn.Module):
 
     def __init__(self, model: ASDAE, side: Side, generator: torch.Generator) -> None:
         super().__init__()
-        self.model, self.side = model, side
-        self.feedback, self.features = unit_rows(side.likes), side.commonest_features(_FEATURES)
-        others, width, dim = side.likes.shape[1], self.features.shape[1], model.dim
-        self.first, self.bias = normal(generator, 0.01, others, _HIDDEN), normal(generator, 0, _HIDDEN)
-        self.middle, self.third = Linear(_HIDDEN, dim, generator, 0.3), Linear(dim, _HIDDEN, generator)
+        self.model = model
+        self.side = side
+        self.feedback = unit_rows(side.likes)
+        self.features = side.commonest_features(_FEATURES)
+        others = side.likes.shape[1]
+        width = self.features.shape[1]
+        dim = model.dim
+        self.first = normal(generator, 0.01, others, _HIDDEN)
+        self.bias = normal(generator, 0, _HIDDEN)
+        self.middle = Linear(_HIDDEN, dim, generator, 0.3)
+        self.third = Linear(dim, _HIDDEN, generator)
         self.additional = nn.ParameterList(normal(generator, 0, width, size) for size in (_HIDDEN, dim, _HIDDEN))
         self.to_feedback, self.to_features = (normal(generator, 0.001, size, _HIDDEN) for size in (others, width))
-        self.descent = Descent(self.parameters(), model.epochs * _BATCHES, 0.003)
+        self.optimiser = Optimiser(self.parameters(), model.epochs * _BATCHES, 0.003)
 
     def encode(self, feedback: csr_array, features: csr_array) -> Tensor:
         hidden = sparse_product(feedback, self.first) + sparse_product(features, self.additional[0]) + self.bias
@@ -71,12 +79,14 @@ class _Autoencoder(nn.Module):
         """Learn from the rows with likes, and return every row's middle layer."""
         model = self.model
         for rows in np.array_split(random.permutation(np.flatnonzero(self.side.warm)), _BATCHES):
-            feedback, features = (dropped(own[rows], model.dropout, random) for own in (self.feedback, self.features))
+            feedback, features = (
+                sparse_dropout(own[rows], model.dropout, random) for own in (self.feedback, self.features)
+            )
             middle = self.encode(scaled(feedback, random.random(len(rows)) >= _WITHOUT_FEEDBACK), features)
             last = (self.third(middle) + sparse_product(features, self.additional[2])).tanh()
             error = squared_error(self.side.likes[rows], last, self.to_feedback)
             error += squared_error(self.features[rows], last, self.to_features)
-            self.descent.step(
+            self.optimiser.step(
                 model.rebuilding * error + model.tie * (torch.from_numpy(factors[rows]) - middle).square().sum()
             )
         return self.encode(self.feedback, self.features).detach().numpy()

@@ -12,19 +12,18 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Flags, Floats, Ints
-from nvhcf.baselines.scores import Scorer, same_for_all
+from nvhcf.baselines.scorers import Scorer, same_for_all
 from nvhcf.data.dataset import Dataset, read_dataset
 from nvhcf.data.files.frames import to_frame
 from nvhcf.data.files.tables import Table
 from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError, NotFittedError, NVHCFError
-from nvhcf.models.interactions import Likes
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import pair_scores, top_k
 from nvhcf.runtime.arguments import ids_in, warn_of_unknown
 from nvhcf.runtime.query import Query
-from nvhcf.sparse.csr import row_lengths, with_values
+from nvhcf.sparse.csr import kept, row_lengths
 from nvhcf.sparse.rows import Rows
 from nvhcf.workers import Workers, serial_blas
 
@@ -50,14 +49,14 @@ class Side(NamedTuple):
         return self.features[:, np.sort(np.argsort(-used, kind="stable")[:count])]
 
 
-class Training(NamedTuple):
+class TrainingSet(NamedTuple):
     users: Side
     items: Side
     time: Array  # of each entry of `users.likes`, NaN if unknown
     random: np.random.Generator
     workers: Workers
 
-    def start(self, dim: int) -> list[Floats]:
+    def initial_factors(self, dim: int) -> list[Floats]:
         """Small random factors for the users and for the items."""
         return [0.03 * self.random.standard_normal((side.size, dim), np.float32) for side in (self.users, self.items)]
 
@@ -98,7 +97,7 @@ class Baseline(ABC):
                 _check_setting(field.name, value, whole=field.type is not float)
 
     @abstractmethod
-    def learn(self, data: Training) -> Scorer:
+    def learn(self, data: TrainingSet) -> Scorer:
         """The model itself."""
 
     def fit(self, interactions: Table | Dataset, user_features: Table = None, item_features: Table = None) -> Self:
@@ -107,14 +106,17 @@ class Baseline(ABC):
             data = interactions
         else:
             data = read_dataset(interactions, user_features, item_features)
-        likes, feedback = Likes.of(data.feedback), data.feedback
-        ones = with_values(likes.matrix, np.ones(likes.matrix.nnz))
-        users, items = Side(ones, data.user_rows.matrix), Side(ones.T.tocsr(), data.item_rows.matrix)
+        feedback = data.feedback
+        shape = len(data.users), len(data.items)
+        is_like = feedback.strength > 0
+        pairs = csr_array((np.ones(len(is_like), np.float32), feedback.item, feedback.indptr), shape)
+        likes = _with_narrow_indices(kept(pairs, is_like))
+        users = Side(likes, data.user_rows.matrix)
+        items = Side(likes.T.tocsr(), data.item_rows.matrix)
+        random = np.random.default_rng(self.seed)
         with serial_blas():
-            scorer = self.learn(
-                Training(users, items, likes.time, np.random.default_rng(self.seed), Workers(self.threads))
-            )
-        seen = Rows(np.append(feedback.indptr, feedback.indptr[-1]), feedback.item, feedback.strength)
+            scorer = self.learn(TrainingSet(users, items, feedback.time[is_like], random, Workers(self.threads)))
+        seen = _seen_items(data)
         served = np.append(users.warm | (self.cold_users & (row_lengths(users.features) > 0)), False)
         fallback = same_for_all(row_lengths(items.likes)) if self.personal else scorer
         self._fitted = _Fitted(data.schema, data.users, data.items, seen, served, scorer, fallback)
@@ -122,17 +124,20 @@ class Baseline(ABC):
 
     def recommend(self, users: Any = None, k: int = 10, *, items: Any = None, filter_seen: bool = True) -> Any:
         """The best k of `items` for each user, as a frame of user_id, item_id, rank and score. None means all."""
-        state, k = self._state, Query.of(k=k).k
+        state = self._state
+        k = Query.of(k=k).k
         if not isinstance(filter_seen, bool):
             raise InputError(f"A baseline takes True or False for filter_seen, not {filter_seen!r}.")
         ids = state.users.series if users is None else ids_in(users, "users")
-        rows, allowed = state.users.lookup(ids), None
+        rows = state.users.lookup(ids)
+        allowed = None
         if items is not None:
             allowed = state.items.lookup(wanted := ids_in(items, "items"))
             warn_of_unknown(wanted, allowed < 0, "items")
             allowed = np.unique(allowed[allowed >= 0])
         k = min(k, len(state.items if allowed is None else allowed))
-        best, scores = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
+        best = np.empty((len(rows), k), np.int32)
+        scores = np.empty((len(rows), k), np.float32)
         with serial_blas():
             for at, scorer in state.groups(rows):
                 dense, terms = scorer(rows[at])
@@ -146,10 +151,12 @@ class Baseline(ABC):
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
         state = self._state
         user_ids, item_ids = state.schema.read_pairs(pairs)
-        users, items = state.users.lookup(user_ids), state.items.lookup(item_ids)
+        users = state.users.lookup(user_ids)
+        items = state.items.lookup(item_ids)
         warn_of_unknown(item_ids, items < 0, "the pairs, which get no score")
         known = np.flatnonzero(items >= 0)
-        known, scores = known[np.argsort(users[known], kind="stable")], np.full(len(items), np.nan, np.float32)
+        known = known[np.argsort(users[known], kind="stable")]
+        scores = np.full(len(items), np.nan, np.float32)
         with serial_blas():
             for at, scorer in state.groups(users[known]):
                 distinct, of_pair = np.unique(users[known[at]], return_inverse=True)
@@ -164,16 +171,27 @@ class Baseline(ABC):
         return self._fitted
 
 
+def _seen_items(data: Dataset) -> Rows:
+    """Of each user, and last of any unknown one. To have been shown an item is not to have seen it."""
+    events = data.events[data.events.weight != 0]
+    shape = len(data.users) + 1, len(data.items)
+    return Rows.of(csr_array((np.ones(len(events), np.float32), (events.user, events.item)), shape))
+
+
+def _with_narrow_indices(matrix: csr_array) -> csr_array:
+    """In 32 bits where they fit, which is all that implicit and LightFM take."""
+    if matrix.nnz >= 2**31:
+        return matrix
+    return csr_array((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
+
+
 def _check_setting(name: str, value: Any, *, whole: bool) -> None:
-    if name == "dropout":
-        expected, least, limit = "a number of at least 0 and below 1", 0, 1.0
-    elif whole:
-        least, limit = 0 if name == "seed" else 1, np.inf
-        expected = f"a whole number of at least {least}"
-    else:
-        expected, least, limit = "a number of at least 0", 0, np.inf
+    least = 1 if whole and name != "seed" else 0
+    limit = 1 if name == "dropout" else np.inf
     if not (isinstance(value, Integral if whole else Real) and least <= float(value) < limit):
-        raise InputError(f"{name} must be {expected}, not {value!r}.")
+        kind = "a whole number" if whole else "a number"
+        below = f" and below {limit}" if limit < np.inf else ""
+        raise InputError(f"{name} must be {kind} of at least {least}{below}, not {value!r}.")
 
 
 def optional(module: str) -> Any:
@@ -181,4 +199,4 @@ def optional(module: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise NVHCFError(f"This baseline needs {error.name}. Run: pip install 'nvhcf[baselines]'") from error
+        raise NVHCFError(f"This baseline needs {error.name}. In a clone, run: pip install '.[baselines]'") from error

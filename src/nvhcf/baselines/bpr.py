@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nvhcf.arrays import Floats, Ints
-from nvhcf.baselines.base import Baseline, Training
-from nvhcf.baselines.sampling import epochs_of_pairs
-from nvhcf.baselines.scores import Scorer, dot
+from nvhcf.baselines.base import Baseline, TrainingSet
+from nvhcf.baselines.negative_sampling import epochs_of_pairs
+from nvhcf.baselines.scorers import Scorer, dot
 from nvhcf.compiled import kernel
 
 
@@ -22,8 +22,8 @@ class BPR(Baseline):
 
     search = ({"l2": 0.005}, {"l2": 0.002}, {"l2": 0.015})
 
-    def learn(self, data: Training) -> Scorer:
-        u, v = data.start(self.dim)
+    def learn(self, data: TrainingSet) -> Scorer:
+        u, v = data.initial_factors(self.dim)
         pairs = epochs_of_pairs(data, 1, np.arange(data.items.size))
         for rate in np.linspace(self.rate, 0, self.epochs, endpoint=False):
             _ascend(*next(pairs), u, v, np.float32(rate), np.float32(1 - rate * self.l2))
@@ -33,13 +33,15 @@ class BPR(Baseline):
 @kernel
 def _ascend(users: Ints, items: Ints, u: Floats, v: Floats, rate: np.float32, decay: np.float32) -> None:
     for n in range(len(users)):
-        user, positive, negative = u[users[n]], v[items[n, 0]], v[items[n, 1]]
+        user = u[users[n]]
+        positive = v[items[n, 0]]
+        negative = v[items[n, 1]]
         margin = np.float32(0)
         for d in range(len(user)):
             margin += user[d] * (positive[d] - negative[d])
         step = np.float32(rate / (1 + np.exp(margin)))
         for d in range(len(user)):
-            taste = user[d]
-            user[d] = decay * taste + step * (positive[d] - negative[d])
-            positive[d] = decay * positive[d] + step * taste
-            negative[d] = decay * negative[d] - step * taste
+            before = user[d]
+            user[d] = decay * before + step * (positive[d] - negative[d])
+            positive[d] = decay * positive[d] + step * before
+            negative[d] = decay * negative[d] - step * before

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Neural, batches, dropped
-from nvhcf.baselines.scores import Scorer, dot
-from nvhcf.baselines.squares import refit
+from nvhcf.baselines.base import TrainingSet
+from nvhcf.baselines.least_squares import als_step
+from nvhcf.baselines.neural import Neural, Optimiser, batches, sparse_dropout
+from nvhcf.baselines.scorers import Scorer, dot
 from nvhcf.baselines.vaecf import VAE
 
 _HIDDEN = 200
-_REBUILT = 1000  # features: the encoder reads all, and the decoder rebuilds the commonest
+_RECONSTRUCTED = 1000  # features: the encoder reads all, and the decoder reconstructs the commonest
 _BATCHES = 8
 _BETA = 0.01
 
@@ -31,21 +31,24 @@ class CVAE(Neural):
     cold_items = True
     search = ({"confidence": 8.0}, {"confidence": 3.0}, {"confidence": 30.0})
 
-    def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        content, rebuilt, warm = data.items.features, data.items.commonest_features(_REBUILT), data.items.warm
-        network = VAE(content.shape[1], _HIDDEN, self.dim, rebuilt, generator)
-        descent = Descent(network.parameters(), self.epochs * _BATCHES, 0.003)
+    def train(self, data: TrainingSet, generator: torch.Generator) -> Scorer:
+        content = data.items.features
+        targets = data.items.commonest_features(_RECONSTRUCTED)
+        warm = data.items.warm
+        network = VAE(content.shape[1], _HIDDEN, self.dim, targets, generator)
+        optimiser = Optimiser(network.parameters(), self.epochs * _BATCHES, 0.003)
         chosen = batches(np.flatnonzero(warm), _BATCHES, data.random)
-        (u, v), identity = data.start(self.dim), np.eye(self.dim)
+        u, v = data.initial_factors(self.dim)
+        identity = np.eye(self.dim)
         z = np.zeros_like(v)
         for _ in range(self.epochs):
             v[~warm] = 0
-            refit(u, v, data.users.likes, self.confidence, self.user_l2 * identity)
-            refit(v, u, data.items.likes, self.confidence, self.offset_l2 * identity, self.offset_l2 * z)
+            als_step(u, v, data.users.likes, self.confidence, self.user_l2 * identity)
+            als_step(v, u, data.items.likes, self.confidence, self.offset_l2 * identity, self.offset_l2 * z)
             for _ in range(_BATCHES):
                 items = next(chosen)
-                posterior = network.encode(dropped(content[items], self.dropout, data.random))
+                posterior = network.encode(sparse_dropout(content[items], self.dropout, data.random))
                 offset = (torch.from_numpy(v[items]) - posterior.mean).square().sum()
-                descent.step(network.loss(posterior, rebuilt[items], _BETA) + self.offset_l2 / 2 * offset)
+                optimiser.step(network.loss(posterior, targets[items], _BETA) + self.offset_l2 / 2 * offset)
             z = network.encode(content).mean.detach().numpy()
         return dot(u, np.where(warm[:, None], v, z))

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from nvhcf.arrays import Array, Floats
-from nvhcf.baselines.base import Baseline, Side, Training
-from nvhcf.baselines.scores import Scorer, dot
-from nvhcf.baselines.squares import refit
+from nvhcf.baselines.base import Baseline, Side, TrainingSet
+from nvhcf.baselines.least_squares import als_step
+from nvhcf.baselines.scorers import Scorer, dot
 
 _FEATURES = 2000  # W is dense and square
 _RIDGE = 0.1
@@ -28,8 +28,8 @@ class DCF(Baseline):
     cold_users = cold_items = True
     search = ({"confidence": 8.0, "l2": 40.0}, {"confidence": 3.0, "l2": 15.0}, {"confidence": 30.0, "l2": 40.0})
 
-    def learn(self, data: Training) -> Scorer:
-        u, v = data.start(self.dim)
+    def learn(self, data: TrainingSet) -> Scorer:
+        u, v = data.initial_factors(self.dim)
         users, items = (_Tied(self, side, own) for side, own in ((data.users, u), (data.items, v)))
         for _ in range(self.epochs):
             users.update(v)
@@ -41,8 +41,11 @@ class _Tied:
     """One side's factors U, and the closed forms of its W and P. W is never formed, as only its products are needed."""
 
     def __init__(self, model: DCF, side: Side, factors: Floats) -> None:
-        self.model, self.side, self.u = model, side, factors
-        self.x, kept = side.commonest_features(_FEATURES), 1 - model.dropout
+        self.model = model
+        self.side = side
+        self.u = factors
+        self.x = side.commonest_features(_FEATURES)
+        kept = 1 - model.dropout
         self.scatter = (self.x[side.warm].T @ self.x[side.warm]).toarray()
         expected = (kept**2 + model.tie) * self.scatter  # E[X~' X~] + tie X'X
         expected[np.diag_indices_from(expected)] += kept * (1 - kept) * self.scatter.diagonal() + _RIDGE
@@ -53,9 +56,12 @@ class _Tied:
         self.u[~side.warm] = 0
 
     def update(self, other: Floats) -> None:
-        model, u, warm = self.model, self.u, self.side.warm[:, None]
-        refit(u, other, self.side.likes, model.confidence, self._penalty(), self.pull * warm)
-        xu, old = self.x.T @ u, self.p
+        model = self.model
+        u = self.u
+        warm = self.side.warm[:, None]
+        als_step(u, other, self.side.likes, model.confidence, self._penalty(), self.pull * warm)
+        xu = self.x.T @ u
+        old = self.p
         # W = inverse (scatter + tie X'U P), and then P = (U'U)^-1 U'X W.
         left = xu.T @ self.inverse
         ridge = _RIDGE * np.eye(model.dim, dtype=np.float32)
@@ -66,7 +72,8 @@ class _Tied:
 
     def with_cold(self) -> Array:
         """A row without likes gets X W P', regressed onto the scale of the other rows' factors."""
-        warm, described = self.side.warm, np.column_stack([self.pull, np.ones(len(self.u))])
+        warm = self.side.warm
+        described = np.column_stack([self.pull, np.ones(len(self.u))])
         return np.where(warm[:, None], self.u, described @ linalg.lstsq(described[warm], self.u[warm], cond=1e-3)[0])
 
     def _penalty(self) -> Array:

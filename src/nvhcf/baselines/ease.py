@@ -7,8 +7,8 @@ from scipy import linalg
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Floats
-from nvhcf.baselines.base import Baseline, Training
-from nvhcf.baselines.scores import Scorer, by_row
+from nvhcf.baselines.base import Baseline, TrainingSet
+from nvhcf.baselines.scorers import Scorer, by_row
 from nvhcf.errors import InputError
 
 MAX_SIDE = 30_000  # the inverse takes 4 bytes times the square of this
@@ -22,8 +22,9 @@ class EASE(Baseline):
 
     search = ({"l2": 300.0}, {"l2": 50.0}, {"l2": 1500.0})
 
-    def learn(self, data: Training) -> Scorer:
-        x, xt = data.users.likes, data.items.likes
+    def learn(self, data: TrainingSet) -> Scorer:
+        x = data.users.likes
+        xt = data.items.likes
         if min(x.shape) > MAX_SIDE:
             raise InputError(f"EASE takes at most {MAX_SIDE:,} items, or else as many users. Use ALS or ItemKNN.")
         if data.items.size <= data.users.size:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from nvhcf.arrays import Ints
-from nvhcf.baselines.base import Side, Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, narrowed, pair_batches
-from nvhcf.baselines.products import rows_of
-from nvhcf.baselines.scores import Scorer, by_pair
+from nvhcf.baselines.autograd import rows_of
+from nvhcf.baselines.base import Side, TrainingSet
+from nvhcf.baselines.neural import Linear, Neural, Optimiser, autocast, pair_batches
+from nvhcf.baselines.scorers import Scorer, by_pair
 from nvhcf.models.nn.layers import normal
 from nvhcf.models.nn.precision import fast_products
 from nvhcf.models.nn.sparse import Sparse
@@ -34,9 +34,10 @@ class NFM(Neural):
     cold_users = cold_items = True
     search = ({"decay": 0.3, "epochs": 8}, {"decay": 1.5, "epochs": 12})
 
-    def train(self, data: Training, generator: torch.Generator) -> Scorer:
+    def train(self, data: TrainingSet, generator: torch.Generator) -> Scorer:
         user, item = (_Fields(side, self.dim, generator) for side in (data.users, data.items))
-        hidden, out = Linear(self.dim, _HIDDEN, generator, 1.4), Linear(_HIDDEN, 1, generator)
+        hidden = Linear(self.dim, _HIDDEN, generator, 1.4)
+        out = Linear(_HIDDEN, 1, generator)
         network = nn.ModuleList([user, item, hidden, out])
 
         def scores(of_users: _Pooled, of_items: _Pooled, users: Ints, items: Ints) -> Tensor:
@@ -47,11 +48,11 @@ class NFM(Neural):
             return score[..., 0]
 
         steps, batches = pair_batches(data, self.negatives, np.flatnonzero(data.items.warm), self.epochs)
-        descent = Descent(network.parameters(), steps, 0.01, self.decay)
+        optimiser = Optimiser(network.parameters(), steps, 0.01, self.decay)
         for users, items in batches:
             with fast_products():
                 both = scores(user.pooled(data.random), item.pooled(data.random), users, items)
-            descent.step(softplus(both[:, 1:] - both[:, :1]).mean())
+            optimiser.step(softplus(both[:, 1:] - both[:, :1]).mean())
         network.requires_grad_(False)
         pooled = user.pooled(), item.pooled()
         return by_pair(lambda users, items: scores(*pooled, users, items[:, None])[:, 0].numpy(), data.items.size)
@@ -63,15 +64,19 @@ class _Fields(nn.Module):
     def __init__(self, side: Side, dim: int, generator: torch.Generator) -> None:
         super().__init__()
         x = side.commonest_features(_FEATURES)
-        self.x, self.x_squared, self.warm = Sparse.of(x), Sparse.of(x.power(2)), side.warm
-        self.ids, self.id_weights = normal(generator, 0.03, side.size, dim), normal(generator, 0, side.size, 1)
+        self.x = Sparse.of(x)
+        self.x_squared = Sparse.of(x.power(2))
+        self.warm = side.warm
+        self.ids = normal(generator, 0.03, side.size, dim)
+        self.id_weights = normal(generator, 0, side.size, 1)
         self.features = normal(generator, 0.03, x.shape[1], dim)
         self.feature_weights = normal(generator, 0, x.shape[1], 1)
 
     def pooled(self, random: np.random.Generator | None = None) -> _Pooled:
         """Each row's sum of embeddings, ((sum e)^2 - sum e^2) / 2, and linear term. A new id is left out."""
         has_id = torch.from_numpy(self.warm & (random.random(len(self.warm)) >= _WITHOUT_ID) if random else self.warm)
-        own, features = self.ids * has_id[:, None], self.x @ self.features
+        own = self.ids * has_id[:, None]
+        features = self.x @ self.features
         within = own * features + (features.square() - self.x_squared @ self.features.square()) / 2
         linear = self.id_weights * has_id[:, None] + self.x @ self.feature_weights
-        return narrowed(own + features), narrowed(within), linear
+        return autocast(own + features), autocast(within), linear

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Neural, pair_batches
-from nvhcf.baselines.products import pair_dots
-from nvhcf.baselines.scores import Scorer, dot
+from nvhcf.baselines.autograd import pair_dots
+from nvhcf.baselines.base import TrainingSet
+from nvhcf.baselines.neural import Neural, Optimiser, pair_batches
+from nvhcf.baselines.scorers import Scorer, dot
 
 
 @dataclass(kw_only=True, eq=False)
@@ -23,11 +23,12 @@ class PMF(Neural):
 
     search = ({"l2": 4.0}, {"l2": 1.5}, {"l2": 8.0})
 
-    def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        u, v = (nn.Parameter(torch.from_numpy(factors)) for factors in data.start(self.dim))
+    def train(self, data: TrainingSet, generator: torch.Generator) -> Scorer:
+        u, v = (nn.Parameter(torch.from_numpy(factors)) for factors in data.initial_factors(self.dim))
         steps, batches = pair_batches(data, self.negatives, np.arange(data.items.size), self.epochs)
-        descent, target = Descent([u, v], steps, 0.01), torch.eye(1, 1 + self.negatives)
+        optimiser = Optimiser([u, v], steps, 0.01)
+        target = torch.eye(1, 1 + self.negatives)
         for users, items in batches:
             prior = self.l2 / data.users.likes.nnz * (u.square().sum() + v.square().sum())
-            descent.step((pair_dots(u, v, users, items) - target).square().sum(1).mean() + prior)
+            optimiser.step((pair_dots(u, v, users, items) - target).square().sum(1).mean() + prior)
         return dot(u.detach().numpy(), v.detach().numpy())

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nvhcf.baselines.base import Baseline, Training
-from nvhcf.baselines.scores import Scorer, same_for_all
+from nvhcf.baselines.base import Baseline, TrainingSet
+from nvhcf.baselines.scorers import Scorer, same_for_all
 from nvhcf.sparse.csr import row_lengths
 
 
@@ -15,7 +15,7 @@ class Popularity(Baseline):
 
     personal = False
 
-    def learn(self, data: Training) -> Scorer:
+    def learn(self, data: TrainingSet) -> Scorer:
         return same_for_all(row_lengths(data.items.likes))
 
 
@@ -28,8 +28,9 @@ class RecentPopularity(Baseline):
     personal = False
     search = ({"share": 0.1}, {"share": 0.02}, {"share": 0.3})
 
-    def learn(self, data: Training) -> Scorer:
-        time, overall = np.nan_to_num(data.time, nan=-np.inf), row_lengths(data.items.likes)
+    def learn(self, data: TrainingSet) -> Scorer:
+        time = np.nan_to_num(data.time, nan=-np.inf)
+        overall = row_lengths(data.items.likes)
         recent = time >= np.quantile(time, max(1 - self.share, 0), method="lower")
         lately = np.bincount(data.users.likes.indices[recent], minlength=data.items.size)
         return same_for_all(lately + overall / (overall.max() + 1))

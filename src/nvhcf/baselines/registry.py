@@ -6,8 +6,8 @@ from nvhcf.baselines.bpr import BPR
 from nvhcf.baselines.cvae import CVAE
 from nvhcf.baselines.dcf import DCF
 from nvhcf.baselines.ease import EASE
+from nvhcf.baselines.external import ALS, LightFM
 from nvhcf.baselines.itemknn import ItemKNN
-from nvhcf.baselines.libraries import ALS, LightFM
 from nvhcf.baselines.neumf import NeuMF
 from nvhcf.baselines.nfm import NFM
 from nvhcf.baselines.pmf import PMF

@@ -7,10 +7,10 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.baselines.base import Training
-from nvhcf.baselines.learning import Descent, Linear, Neural, batches, dropped
-from nvhcf.baselines.products import multinomial
-from nvhcf.baselines.scores import Scorer, by_row
+from nvhcf.baselines.autograd import multinomial
+from nvhcf.baselines.base import TrainingSet
+from nvhcf.baselines.neural import Linear, Neural, Optimiser, batches, sparse_dropout
+from nvhcf.baselines.scorers import Scorer, by_row
 from nvhcf.models.nn.gaussian import Gaussian
 from nvhcf.models.nn.layers import normal, sparse_product
 from nvhcf.models.nn.precision import fast_products
@@ -32,15 +32,18 @@ class VAECF(Neural):
 
     search = ({"epochs": 25}, {"epochs": 12})
 
-    def train(self, data: Training, generator: torch.Generator) -> Scorer:
-        likes, warm = data.users.likes, np.flatnonzero(data.users.warm)
-        inputs, count = unit_rows(likes), max(len(warm) // _USERS_A_BATCH, _FEWEST_BATCHES)
+    def train(self, data: TrainingSet, generator: torch.Generator) -> Scorer:
+        likes = data.users.likes
+        warm = np.flatnonzero(data.users.warm)
+        inputs = unit_rows(likes)
+        count = max(len(warm) // _USERS_A_BATCH, _FEWEST_BATCHES)
         network = VAE(data.items.size, self.hidden, self.dim, likes, generator)
-        descent, chosen = Descent(network.parameters(), self.epochs * count, 0.003), batches(warm, count, data.random)
+        optimiser = Optimiser(network.parameters(), self.epochs * count, 0.003)
+        chosen = batches(warm, count, data.random)
         for _ in range(self.epochs * count):
             users = next(chosen)
-            posterior = network.encode(dropped(inputs[users], self.dropout, data.random))
-            descent.step(network.loss(posterior, likes[users], self.beta))
+            posterior = network.encode(sparse_dropout(inputs[users], self.dropout, data.random))
+            optimiser.step(network.loss(posterior, likes[users], self.beta))
         network.requires_grad_(False)
         return by_row(lambda users: network.decode(network.encode(inputs[users]).mean).numpy(), data.items.size)
 
@@ -51,8 +54,10 @@ class VAE(nn.Module):
     def __init__(self, inputs: int, hidden: int, dim: int, targets: csr_array, generator: torch.Generator) -> None:
         super().__init__()
         self.generator = generator
-        self.first, self.bias = normal(generator, 0.03, inputs, hidden), normal(generator, 0, hidden)
-        self.posterior, self.third = Linear(hidden, 2 * dim, generator), Linear(dim, hidden, generator)
+        self.first = normal(generator, 0.03, inputs, hidden)
+        self.bias = normal(generator, 0, hidden)
+        self.posterior = Linear(hidden, 2 * dim, generator)
+        self.third = Linear(dim, hidden, generator)
         self.last = Linear(hidden, targets.shape[1], generator, 0.3)
         self.last.bias.data = torch.from_numpy(targets.sum(0) + 0.5).log()  # saves the steps that popularity would take
 

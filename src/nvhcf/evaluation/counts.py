@@ -104,11 +104,11 @@ def _fill_neighbours(
     least_steps, most_steps, most_likes, fades = limits
     shared = np.zeros(len(indptr) - 1, np.float32)
     norm = np.sqrt(np.diff(indptr)).astype(np.float32)
-    met = np.empty(len(indptr), np.int32)
+    touched = np.empty(len(indptr), np.int32)
     for row in range(len(nearest)):
         start, stop = indptr[first + row], indptr[first + row + 1]
         sample = by_item[max(start, stop - _LATEST) : stop]
-        n_met = 0
+        n_touched = 0
         for like in sample:
             for direction in (-1, 1):
                 for distance in range(1, most_likes + 1):
@@ -119,12 +119,14 @@ def _fill_neighbours(
                     if steps > most_steps or (direction < 0 and steps < least_steps):
                         break
                     if steps >= least_steps:
-                        met[n_met] = item[other]
-                        n_met += shared[item[other]] == 0
+                        touched[n_touched] = item[other]
+                        n_touched += shared[item[other]] == 0
                         shared[item[other]] += 1 / steps if fades else 1
         to_whole_count = np.float32((stop - start) / max(len(sample), 1))
-        for neighbour in met[:n_met]:
-            likeness = to_whole_count * shared[neighbour] / (norm[first + row] * norm[neighbour] + np.float32(_SHRINK))
+        for neighbour in touched[:n_touched]:
+            similarity = (
+                to_whole_count * shared[neighbour] / (norm[first + row] * norm[neighbour] + np.float32(_SHRINK))
+            )
             shared[neighbour] = 0
-            if likeness > cosine[row, 0]:
-                replace_worst(cosine[row], nearest[row], _NEIGHBOURS, float(likeness), neighbour)
+            if similarity > cosine[row, 0]:
+                replace_worst(cosine[row], nearest[row], _NEIGHBOURS, float(similarity), neighbour)

@@ -33,7 +33,8 @@ def read_lists(table: Table, settings: DataSettings | None = None, seed: int = 0
             raise InputError(
                 f"Lists need user_id, item_id, and rank or score. Its columns are {listed(frame.columns)}."
             )
-        users, items = id_column(source, user), id_column(source, item)
+        users = id_column(source, user)
+        items = id_column(source, item)
         name, written = next(iter(orders.items()))
         order = parse_numbers(written, settings.decimal_comma).cast(pl.Float64).fill_nan(None) * _ORDERS[name]
         for column, values in ((frame[user], users), (frame[item], items), (written, order)):

@@ -31,7 +31,8 @@ def with_negatives(
         np.concatenate([ids.lookup(frame[key]) for frame in (touched, own)], dtype=np.int64)
         for ids, key in ((users, "user_id"), (items, "item_id"))
     )
-    width, asker = len(items) + 1, user[len(touched) :]
+    width = len(items) + 1
+    asker = user[len(touched) :]
     taken = distinct((user * width + item)[(user >= 0) & (item >= 0)])
     starts = np.searchsorted(taken, np.arange(len(users) + 1) * width)
     nth = _distinct_draws(len(items) - np.diff(starts)[asker], count, np.random.default_rng(seed))
@@ -44,7 +45,7 @@ def with_negatives(
 
 def sampled_ranks(model: Recommender, test: pl.DataFrame, seed: int = 0) -> Ints:
     """Of each row's item among its `negatives`, from 1. Ties fall at random, and an item without a score comes last."""
-    ahead, level = np.hstack([_rivals(model, batch) for batch in test.iter_slices(_ROWS_A_BATCH)])
+    ahead, level = np.hstack([_count_ahead(model, batch) for batch in test.iter_slices(_ROWS_A_BATCH)])
     ranks: Ints = 1 + ahead + np.random.default_rng(seed).integers(level + 1)
     return ranks
 
@@ -54,7 +55,7 @@ def score_ranks(ranks: Ints, k: int) -> pl.DataFrame:
     return pl.DataFrame(accuracy(ranks[:, None] == np.arange(1, k + 1), np.ones(len(ranks), np.int64)))
 
 
-def _rivals(model: Recommender, test: pl.DataFrame) -> Ints:
+def _count_ahead(model: Recommender, test: pl.DataFrame) -> Ints:
     """For each row, how many negatives score higher than its item, and how many the same."""
     pairs = (
         test.select("user_id", item_id=pl.concat_list("item_id", "negatives"))
@@ -70,7 +71,7 @@ def _rivals(model: Recommender, test: pl.DataFrame) -> Ints:
     scores = scored["score"].cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
     row = pairs["row"].to_numpy()
     own = scores[pairs["right"].to_numpy()][row]
-    ahead, level = (np.bincount(row[rivals], minlength=len(test)) for rivals in (scores > own, scores == own))
+    ahead, level = (np.bincount(row[mask], minlength=len(test)) for mask in (scores > own, scores == own))
     return np.stack([ahead, level - 1])
 
 

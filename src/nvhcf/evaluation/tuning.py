@@ -166,7 +166,7 @@ def _optuna() -> Iterator[None]:
         import optuna
         import tomli_w  # noqa: F401
     except ModuleNotFoundError as error:
-        raise NVHCFError(f"Tuning needs {error.name}. Run pip install '.[tune]' in a clone of nvhcf") from error
+        raise NVHCFError(f"Tuning needs {error.name}. In a clone, run: pip install '.[tune]'") from error
     before = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(logging.ERROR)
     try:

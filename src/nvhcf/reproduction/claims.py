@@ -52,7 +52,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, gaps: Sequence[Interval]) -> Self:
-        supporting, against = sum(gap.low > 0 for gap in gaps), sum(gap.high < 0 for gap in gaps)
+        supporting = sum(gap.low > 0 for gap in gaps)
+        against = sum(gap.high < 0 for gap in gaps)
         return cls(supporting, len(gaps) - supporting - against, against)
 
     @property
@@ -85,7 +86,8 @@ def claims(data: str) -> Iterator[tuple[str, list[Comparison]]]:
         one, *others = (Cell(data, "latest", PAPER, PRIORS[name]) for name in (ahead, *behind))
         return [Comparison([one], [other], measure) for other in others for measure in _AT_5]
 
-    is_films, rivals = data != "lastfm-2k", [cell(name) for name in _IN_THE_PAPER]
+    is_films = data != "lastfm-2k"
+    rivals = [cell(name) for name in _IN_THE_PAPER]
     yield "NVHCF is best in nearly every cell", [Comparison([cell("paper")], rivals, measure) for measure in _AT_5]
     yield "It is ahead of VAE-CF and every hybrid", main(["paper"], ["VAE-CF", "CVAE", "DCF", "aSDAE", "NFM"])
     yield "Most neural models beat PMF", main(["paper", "CVAE", "NeuMF", "VAE-CF"], ["PMF"])

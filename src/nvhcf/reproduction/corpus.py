@@ -77,7 +77,8 @@ def _stored(path: Path, columns: list[str]) -> pl.DataFrame:
 
 def _read_plots(path: Path, films: pl.Series) -> pl.DataFrame:
     table = read_table(path)
-    key, plot = find(table.columns, "item"), named(table.columns, "plot")
+    key = find(table.columns, "item")
+    plot = named(table.columns, "plot")
     if not (key and plot):
         raise InputError(f"{path} needs the columns item_id and plot. It has {listed(table.columns)}.")
     rows = IdMap(films).lookup(table[key])

@@ -56,7 +56,8 @@ def _colour(n: int) -> str:
 def _drawing(titles: Sequence[str], columns: int) -> Iterator[tuple[list[Axes], io.StringIO]]:
     """Yields a plot for each title, and the text that holds them all, with one legend, once the body is done."""
     columns = min(columns, len(titles))
-    rows, svg = -(-len(titles) // columns), io.StringIO()
+    rows = -(-len(titles) // columns)
+    svg = io.StringIO()
     with mpl.rc_context(_STYLE):
         figure = Figure((10.5, 3 * rows + 0.5), layout="constrained")
         plots = [figure.add_subplot(rows, columns, n, title=title) for n, title in enumerate(titles, 1)]

@@ -39,11 +39,13 @@ def _validation(corpus: Corpus) -> Protocol:
 def _cold(corpus: Corpus) -> Protocol:
     """Both sides hold out the same fifth of the likes. Half of that is the paper's validation set, and goes unused."""
     sides: tuple[Side, Side] = "user", "item"
-    features, tests = list[pl.DataFrame | None](), dict[str, Test]()
+    features = list[pl.DataFrame | None]()
+    tests = dict[str, Test]()
     for side in sides:
         split = cold_samples(corpus.likes, side, share=0.2)
         test = split.test.sample(min(len(split.test) // 2, _MOST_COLD_SAMPLES), seed=0)
-        key, table = f"{side}_id", split.train.features(side)
+        key = f"{side}_id"
+        table = split.train.features(side)
         needed = pl.concat([corpus.touched[key], test[key]]).unique().implode()
         features.append(None if table is None else table.filter(pl.col(key).is_in(needed)))
         tests[f"cold {side}s"] = partial(_sampled, with_negatives(test, corpus.touched))

@@ -80,7 +80,8 @@ def _claims(store: Store) -> str:
     rows: list[Sequence[object]] = []
     for claim, comparisons in made.items():
         gaps = intervals([found for each in comparisons if (found := each.differences(store)) is not None])
-        tally, is_whole = Tally.of(gaps), gaps and len(gaps) == len(comparisons)
+        tally = Tally.of(gaps)
+        is_whole = gaps and len(gaps) == len(comparisons)
         rows.append([claim, tally.verdict if is_whole else "unfinished", *tally])
     return _table(["claim", "verdict", "for", "within noise", "against"], rows)
 
@@ -122,7 +123,8 @@ def _standing(store: Store, rivals: Sequence[Model], column: Column) -> list[str
     if any(model.label not in found for model in rivals):
         return [column.title, *[_MISSING] * (1 + len(OURS))]
     means = {model.label: found[model.label].mean() for model in rivals}
-    best, ours = max(means, key=means.__getitem__), [model.label for model in OURS if model.label in found]
+    best = max(means, key=means.__getitem__)
+    ours = [model.label for model in OURS if model.label in found]
     texts = {}
     for label, gap in zip(ours, intervals([found[label] - found[best] for label in ours]), strict=True):
         rank = 1 + sum(mean > found[label].mean() for mean in means.values())
@@ -141,7 +143,8 @@ def _line(store: Store, sweep: Sweep, data: str, model: Model, measure: str) -> 
 
 
 def _plot(store: Store, sweep: Sweep) -> str | None:
-    names, panels = [data for data in store.data_sets() if data in sweep.data], dict[str, dict[str, Line]]()
+    names = [data for data in store.data_sets() if data in sweep.data]
+    panels = dict[str, dict[str, Line]]()
     for measure in sweep.measures:
         for data in names:
             lines = panels[f"{TITLES[data]}, {measure}"] = {}
@@ -169,7 +172,8 @@ def _sweep(store: Store, sweep: Sweep, plotted: bool) -> list[str]:
 
 
 def _searches(store: Store) -> str:
-    names, rows = store.data_sets(), list[Sequence[str]]()
+    names = store.data_sets()
+    rows = list[Sequence[str]]()
     for model in (model for model in MODELS if len(model.search) > 1):
         varied = dict.fromkeys(name for values in model.search for name in values)
         tried = [", ".join(f"{name} {model.identity(values)[name]:g}" for name in varied) for values in model.search]

@@ -30,7 +30,8 @@ def run(
         return read_dataset(events if timed else events.drop("timestamp", strict=False), users, items)
 
     def fit(cell: Cell) -> Result:
-        train, tests = dataset(cell.data, cell.protocol, store.is_timed(cell)), protocol(cell.data, cell.protocol).tests
+        train = dataset(cell.data, cell.protocol, store.is_timed(cell))
+        tests = protocol(cell.data, cell.protocol).tests
         started = process_time()
         model = cell.model.make(threads=threads, **store.settings(cell) or {}).fit(train)
         fitted = process_time()

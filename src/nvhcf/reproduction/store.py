@@ -29,7 +29,8 @@ class Store:
 
     def admit(self, corpus: Corpus) -> None:
         """Note which data the results are of, and refuse to mix them with others."""
-        path, fingerprint = self.folder / corpus.name / "data.json", corpus.fingerprint()
+        path = self.folder / corpus.name / "data.json"
+        fingerprint = corpus.fingerprint()
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             timed = "timestamp" in corpus.likes.events.columns

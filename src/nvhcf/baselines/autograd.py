@@ -8,7 +8,7 @@ from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
 from nvhcf.arrays import Floats, Ints
-from nvhcf.baselines.squares import inner
+from nvhcf.baselines.least_squares import inner
 from nvhcf.compiled import kernel
 from nvhcf.models.nn.layers import sparse_product
 from nvhcf.sparse.csr import row_of_each_entry
@@ -40,7 +40,8 @@ def multinomial(target: csr_array, logits: Tensor) -> Tensor:
 class _Rows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, rows: Ints) -> Tensor:
-        context.rows, context.size = rows, len(table)
+        context.rows = rows
+        context.size = len(table)
         return table.index_select(0, torch.from_numpy(rows))
 
     @staticmethod
@@ -68,7 +69,8 @@ class _Multinomial(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, target: csr_array, logits: Tensor) -> Tensor:
         at = torch.from_numpy(row_of_each_entry(target)), torch.from_numpy(target.indices)
-        weight, gradient = torch.from_numpy(target.data), logits.softmax(1)
+        weight = torch.from_numpy(target.data)
+        gradient = logits.softmax(1)
         likelihood = weight @ gradient[at].float().clamp(min=1e-30).log()
         gradient *= torch.from_numpy(-target.sum(1)).to(gradient.dtype)[:, None]
         context.gradient = gradient.index_put_(at, gradient[at] + weight.to(gradient.dtype))
@@ -90,10 +92,13 @@ def _dots(u: Floats, v: Floats, users: Ints, items: Ints) -> Floats:
 
 @kernel
 def _dot_gradients(u: Floats, v: Floats, users: Ints, items: Ints, outer: Floats) -> tuple[Floats, Floats]:
-    of_u, of_v = np.zeros_like(u), np.zeros_like(v)
+    of_u = np.zeros_like(u)
+    of_v = np.zeros_like(v)
     for n in range(len(users)):
         for m in range(items.shape[1]):
-            user, item, weight = users[n], items[n, m], outer[n, m]
+            user = users[n]
+            item = items[n, m]
+            weight = outer[n, m]
             for d in range(u.shape[1]):
                 of_u[user, d] += weight * v[item, d]
             for d in range(u.shape[1]):

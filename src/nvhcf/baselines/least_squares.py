@@ -12,27 +12,29 @@ from nvhcf.compiled import inlined, kernel
 _STEPS = 3  # of conjugate gradients, from the last sweep's answer
 
 
-def refit(
-    own: Floats, other: Floats, likes: csr_array, confidence: float, penalty: Array, pull: Array | float = 0
+def als_step(
+    own: Floats, other: Floats, likes: csr_array, confidence: float, penalty: Array, linear_term: Array | float = 0
 ) -> None:
-    """For each row u of `own`, lower sum c (r - u.v)^2 + u' penalty u - 2 u.pull. A zero has confidence c = 1."""
+    """Lower sum c (r - u.v)^2 + u' penalty u - 2 u.linear_term for each row u of `own`. A zero has c = 1."""
     gram = (other.T @ other + penalty).astype(np.float32)
-    residual = (confidence * (likes @ other) + pull).astype(np.float32)
+    residual = (confidence * (likes @ other) + linear_term).astype(np.float32)
 
-    def curvature(rows: Floats) -> Floats:
+    def hessian_product(rows: Floats) -> Floats:
         product: Floats = rows @ gram
         _add_likes(likes.indptr, likes.indices, other, np.float32(confidence - 1), rows, product)
         return product
 
-    residual -= curvature(own)
-    direction, size = residual.copy(), _dots(residual, residual)
+    residual -= hessian_product(own)
+    direction = residual.copy()
+    squared_norm = _dots(residual, residual)
     for _ in range(_STEPS):
-        bent = curvature(direction)
-        step = size / _dots(direction, bent)
+        product = hessian_product(direction)
+        step = squared_norm / _dots(direction, product)
         own += step * direction
-        residual -= step * bent
-        size, before = _dots(residual, residual), size
-        direction = residual + size / before * direction
+        residual -= step * product
+        before = squared_norm
+        squared_norm = _dots(residual, residual)
+        direction = residual + squared_norm / before * direction
 
 
 def _dots(left: Floats, right: Floats) -> Floats:

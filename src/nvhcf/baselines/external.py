@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix, diags_array, hstack
 
-from nvhcf.baselines.base import Baseline, Side, Training, optional
-from nvhcf.baselines.scores import Scorer, dot
+from nvhcf.baselines.base import Baseline, Side, TrainingSet, optional
+from nvhcf.baselines.scorers import Scorer, dot
 from nvhcf.sparse.csr import kept, row_of_each_entry
 
 _FEATURES = 2000
@@ -23,7 +23,7 @@ class ALS(Baseline):
 
     search = ({"confidence": 8.0, "l2": 50.0}, {"confidence": 3.0, "l2": 20.0}, {"confidence": 30.0, "l2": 50.0})
 
-    def learn(self, data: Training) -> Scorer:
+    def learn(self, data: TrainingSet) -> Scorer:
         model = optional("implicit.cpu.als").AlternatingLeastSquares(
             factors=self.dim,
             regularization=self.l2,
@@ -48,7 +48,7 @@ class LightFM(Baseline):
     cold_users = cold_items = True
     search = ({"features": 4, "l2": 1e-5}, {"features": 4, "l2": 1e-4}, {"features": 8, "l2": 1e-5})
 
-    def learn(self, data: Training) -> Scorer:
+    def learn(self, data: TrainingSet) -> Scorer:
         warm = data.items.warm  # an item that nobody could have liked yet is no negative
         users, items = (self._columns(side) for side in (data.users, data.items))
         model = optional("lightfm").LightFM(
@@ -56,7 +56,8 @@ class LightFM(Baseline):
         )
         # On one thread, because its threads race and no two runs would agree.
         model.fit(data.users.likes[:, warm], user_features=users, item_features=items[warm], epochs=self.epochs)
-        (bias, v), u = model.get_item_representations(items), model.get_user_representations(users)[1]
+        bias, v = model.get_item_representations(items)
+        u = model.get_user_representations(users)[1]
         return dot(np.column_stack([u, np.ones(len(u))]), np.column_stack([v, bias]))
 
     def _columns(self, side: Side) -> csr_matrix:

@@ -11,9 +11,9 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from nvhcf.arrays import Ints
-from nvhcf.baselines.base import Baseline, Training
-from nvhcf.baselines.sampling import epochs_of_pairs
-from nvhcf.baselines.scores import Scorer
+from nvhcf.baselines.base import Baseline, TrainingSet
+from nvhcf.baselines.negative_sampling import epochs_of_pairs
+from nvhcf.baselines.scorers import Scorer
 from nvhcf.data.files.tables import Table
 from nvhcf.models.nn.layers import Dense
 from nvhcf.models.training.adam import Adam, Group
@@ -30,7 +30,7 @@ _Batches = Iterator[tuple[Ints, Ints]]
 class Neural(Baseline):
     """Holds PyTorch to one thread of its own."""
 
-    def learn(self, data: Training) -> Scorer:
+    def learn(self, data: TrainingSet) -> Scorer:
         with serial_torch():
             return self.train(data, torch.Generator().manual_seed(self.seed))
 
@@ -43,11 +43,11 @@ class Neural(Baseline):
             return super().predict(pairs)
 
     @abstractmethod
-    def train(self, data: Training, generator: torch.Generator) -> Scorer:
+    def train(self, data: TrainingSet, generator: torch.Generator) -> Scorer:
         """As `learn`."""
 
 
-class Descent:
+class Optimiser:
     """AdamW, at a rate that falls to nothing over the second half of `steps`. `decay` spares the biases."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], steps: int, rate: float, decay: float = 0) -> None:
@@ -66,7 +66,7 @@ def batches(rows: Ints, count: int, random: np.random.Generator) -> Iterator[Int
         yield from np.array_split(random.permutation(rows), count)
 
 
-def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) -> tuple[int, _Batches]:
+def pair_batches(data: TrainingSet, negatives: int, candidates: Ints, epochs: int) -> tuple[int, _Batches]:
     """How many batches there are, and each one's part of `epochs_of_pairs`."""
     likes = data.users.likes.nnz
     count = min(max(likes // _LIKES_A_BATCH, _FEWEST_BATCHES), likes)
@@ -78,12 +78,12 @@ def pair_batches(data: Training, negatives: int, candidates: Ints, epochs: int) 
     return count * epochs, cut()
 
 
-def narrowed(table: Tensor) -> Tensor:
+def autocast(table: Tensor) -> Tensor:
     """In the type that products use here."""
     return table.bfloat16() if torch.is_autocast_enabled("cpu") else table
 
 
-def dropped(matrix: csr_array, share: float, random: np.random.Generator) -> csr_array:
+def sparse_dropout(matrix: csr_array, share: float, random: np.random.Generator) -> csr_array:
     """Dropout on the entries of a sparse matrix."""
     rest = kept(matrix, random.random(matrix.nnz, np.float32) >= share)
     return with_values(rest, rest.data / (1 - share))

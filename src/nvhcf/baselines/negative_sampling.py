@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from nvhcf.arrays import Ints
-from nvhcf.baselines.base import Training
+from nvhcf.baselines.base import TrainingSet
 from nvhcf.compiled import kernel
 from nvhcf.sparse.csr import row_of_each_entry
 
 _TRIES = 8  # a user may have liked nearly everything
 
 
-def epochs_of_pairs(data: Training, negatives: int, candidates: Ints) -> Iterator[tuple[Ints, Ints]]:
+def epochs_of_pairs(data: TrainingSet, negatives: int, candidates: Ints) -> Iterator[tuple[Ints, Ints]]:
     """Without end: the users of all likes, shuffled, and for each the liked item and then unliked `candidates`."""
     likes = data.users.likes
     users = row_of_each_entry(likes)
