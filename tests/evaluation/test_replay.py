@@ -62,11 +62,6 @@ class Spy(NVHCF):
         return pl.DataFrame()
 
 
-@pytest.fixture(scope="module")
-def result(small_shop):
-    return evaluate(*small_shop, settings=QUICK)
-
-
 @pytest.mark.parametrize("repeats", [False, True])
 def test_each_scenario_has_its_truth(repeats):
     """Ann has had a, and was shown c. Bob is new. Cy only dislikes."""
@@ -161,26 +156,26 @@ def test_each_rival_finds_its_pattern(planted, winner, scenario):
         assert chosen.filter(recommender=winner, scenario=scenario)["half_life"].item() <= 0.05
 
 
-def test_a_timed_log_is_replayed_by_default(result):
+def test_a_timed_log_is_replayed_by_default(replayed):
     rivals = ["popularity", "recent popularity", "trending", "own history", "ItemKNN", "sequential rules"]
-    assert list(result.answers) == ["nvhcf", "nvhcf without features", *rivals]
-    assert result.scenarios["scenario"].unique(maintain_order=True).to_list() == [
+    assert list(replayed.answers) == ["nvhcf", "nvhcf without features", *rivals]
+    assert replayed.scenarios["scenario"].unique(maintain_order=True).to_list() == [
         *("discover", "return", "newcomer", "next")
     ]
-    written = json.loads(result.to_json())
+    written = json.loads(replayed.to_json())
     assert (written["plan"]["split"], written["plan"]["repeats"]) == ("replay", True)
     assert set(written["users_without_list"].values()) == {0}
-    assert sum("(next): nvhcf" in line for line in result.verdict()) == 1
-    assert repr(result).isascii()
+    assert sum("(next): nvhcf" in line for line in replayed.verdict()) == 1
+    assert repr(replayed).isascii()
 
 
-def test_a_scenarios_figure_is_the_mean_over_users_of_their_lists(result):
+def test_a_scenarios_figure_is_the_mean_over_users_of_their_lists(replayed):
     keys = ["slice", "user_id"]
-    truth, lists = (frame.filter(scenario="next") for frame in (result.exam.truth, result.answers["trending"]))
+    truth, lists = (frame.filter(scenario="next") for frame in (replayed.exam.truth, replayed.answers["trending"]))
     found = {row[:2] for row in lists.select(*keys, "item_id").rows() if row in truth.select(*keys, "item_id").rows()}
     asked = Counter(user for _, user in truth.select(keys).unique().rows())
     expected = sum(1 / asked[user] for _, user in found) / len(asked)
-    figure = result.scenarios.filter(scenario="next", recommender="trending", metric="hr")
+    figure = replayed.scenarios.filter(scenario="next", recommender="trending", metric="hr")
     assert figure.select("mean", "users", "lists").row(0) == pytest.approx((expected, len(asked), asked.total()))
 
 

@@ -16,6 +16,7 @@ SCENARIOS = ("discover", "return", "newcomer", "next", "basket")
 
 _IS_LIKE = pl.col("weight") > 0
 _IS_SEEN = pl.col("weight") != 0  # to be shown an item is not to see it
+_BASKET = ["user_id", "basket_id"]
 _TIME = pl.col("timestamp")
 
 
@@ -68,8 +69,9 @@ class Questioner:
         yield self._question("newcomer", first_likes, False, nothing, nothing)
 
         if "basket_id" in self._events.columns:
-            yield self._next_item(self._likes.filter(pl.col("basket_id").is_null()), repeats)
-            yield self._rest_of_basket(self._likes.drop_nulls("basket_id"), repeats)
+            shares_basket = pl.col("basket_id").is_not_null() & (pl.col("item_id").n_unique().over(_BASKET) > 1)
+            yield self._next_item(self._likes.filter(~shares_basket), repeats)
+            yield self._rest_of_basket(self._likes.filter(shares_basket), repeats)
         else:
             yield self._next_item(self._likes, repeats)
 
@@ -84,9 +86,7 @@ class Questioner:
 
     def _rest_of_basket(self, likes: pl.DataFrame, repeats: bool) -> Question:
         """Of one basket of each user, given a random half of it."""
-        basket = ["user_id", "basket_id"]
-        fillable = likes.filter(pl.col("item_id").n_unique().over(basket) > 1)
-        lines = likes.join(self._one_each(fillable.select(basket)), on=basket, how="semi")
+        lines = likes.join(self._one_each(likes.select(_BASKET)), on=_BASKET, how="semi")
         items = self._shuffled(lines.select(PAIR))
         is_given = pl.int_range(pl.len()).over("user_id") < pl.len().over("user_id") // 2
         given = lines.join(items.filter(is_given), on=PAIR, how="semi")
