@@ -20,7 +20,7 @@ os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:50,muzzy_decay_ms:0"
 
 from data import header, row
 from measuring import median_seconds, megabytes, restart_peak
-from timed_rows import ALONE, CALLS, COMMANDS, ELSEWHERE, ROUTES, Row
+from timed_rows import ALONE, CALLS, COMMANDS, ELSEWHERE, NOT_TIMED, ROUTES, Row
 from timed_shop import TimedShop
 
 LARGE = 70_000, 15_000, 1_300_000  # users, items and events
@@ -98,6 +98,9 @@ def print_table(pattern: str, shops: list[TimedShop]) -> bool:
     for subject, page in ELSEWHERE.items():
         if re.search(pattern, subject):
             row(f"`{subject}`: see {page}", *[""] * 6)
+    for subject, reason in NOT_TIMED.items():
+        if re.search(pattern, subject):
+            row(f"`{subject}`: not timed, as {reason}", *[""] * 6)
     return all(verdicts)
 
 

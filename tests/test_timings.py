@@ -3,6 +3,7 @@
 from importlib import import_module
 from inspect import isfunction
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.main import get_command
@@ -12,6 +13,7 @@ from nvhcf import NVHCF, evaluation
 from nvhcf.cli import app
 from nvhcf.server.app import create_app
 from nvhcf.server.keys import Keys
+from nvhcf.server.routes.explorer import explorer_router
 from nvhcf.server.service import Service
 
 
@@ -20,7 +22,7 @@ def timed(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     table = import_module("timed_rows")
     rows = table.CALLS + table.COMMANDS + table.ROUTES + table.ALONE
-    return {name for row in rows for name in row.subject.split(", ")} | set(table.ELSEWHERE)
+    return {name for row in rows for name in row.subject.split(", ")} | {*table.ELSEWHERE, *table.NOT_TIMED}
 
 
 def test_every_public_call_has_a_row(timed):
@@ -37,5 +39,6 @@ def test_every_route_has_a_row(timed, default, tmp_path):
     service = Service(tmp_path / "model", tmp_path / "journal")
     service.journal.close()
     routes = [route for route in create_app(service, Keys()).routes if hasattr(route, "methods")]
+    routes += explorer_router(SimpleNamespace(service=service), ()).routes
     served = {f"{method} {route.path_format}" for route in routes for method in route.methods - {"HEAD"}}
     assert served - timed == {"GET /docs/oauth2-redirect"}  # FastAPI's own, for logins that we do not have

@@ -17,6 +17,7 @@ from nvhcf.server.bodies import MAX_BODY_BYTES, MAX_CANDIDATES, MAX_HISTORY, MAX
 from nvhcf.server.keys import Keys
 
 EXAMPLES = int(os.environ.get("NVHCF_FUZZ_EXAMPLES", 10))
+PHASES = "examples,coverage,fuzzing" if "NVHCF_FUZZ_EXAMPLES" in os.environ else "examples,fuzzing"
 EVENTS = {"events": [{"user_id": 900, "item_id": 1}]}
 NO_KEY = {"X-API-Key": ""}
 JSON = {"Content-Type": "application/json"}
@@ -143,6 +144,7 @@ def event(**fields):
         ("POST", "/recommend", {"features": {"age": "old"}}, "'age'"),
         ("POST", "/recommend", {"features": {"segmnt": "Art"}}, "'segmnt'"),
         ("POST", "/recommend", {"where": {"gnere": "Art"}}, "'gnere'"),
+        ("POST", "/explain", {"item_id": 1, "basket": []}, '"basket"'),
         ("POST", "/recommend", {"were": {}}, '"were"'),
         ("POST", "/events", event(item_id=""), '"item_id"'),
         ("POST", "/events", event(user_id=True), '"user_id"'),
@@ -229,9 +231,7 @@ def test_bad_bodies(client, content, headers, status):
 
 def test_schemathesis_finds_no_500(server_process, model_file):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
-    options = (
-        f"--checks {checks} --phases examples,coverage,fuzzing --max-examples {EXAMPLES} --generation-deterministic"
-    )
+    options = f"--checks {checks} --phases {PHASES} --max-examples {EXAMPLES} --generation-deterministic"
     with server_process(model_file, NVHCF_API_KEY="secret") as (_, url):
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", *options.split()]
         command += ["--header", "X-API-Key: secret"]

@@ -12,6 +12,7 @@ from server.test_answers import assert_same
 
 from nvhcf import NVHCF, InputError, Placements
 from nvhcf.runtime.kinds import KINDS
+from nvhcf.server.shortcut import Shortcut
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not know")
 
@@ -71,6 +72,30 @@ def test_the_routes_of_each_kind(client, library, tables):
     assert [item["columns"]] == tables.items.filter(item_id=item["item_id"]).select("name", "price").to_dicts()
     answer = client.ok("GET", "/placements/together?item_id=gone")
     assert (answer["items"], answer["unknown_items"]) == ([], ["gone"])
+
+
+@pytest.mark.parametrize(
+    ("verb", "url", "body"),
+    [
+        ("GET", "/recommend/5.0?k=3", None),
+        ("GET", "/placements/similar?k=2&item_id=7.0&user_id=5&k=4", None),
+        ("GET", "/placements/together?item_id=gone&", None),
+        ("GET", "/placements/similar", None),
+        ("POST", "/recommend", {"history": [4, "gone"], "details": True, "columns": "price"}),
+        ("POST", "/recommend", [1]),
+        ("POST", "/placements/basket", {"user_id": 5, "basket": [7], "k": None, "preview": True}),
+        ("POST", "/placements/none", {}),
+    ],
+)
+def test_a_shortcut_answers_as_its_route_does(ruled, monkeypatch, verb, url, body):
+    def ask():
+        response = ruled.request(verb, url, json=body)
+        return response.status_code, response.json() | {"list_id": None}
+
+    shortcut = ask()
+    for name in ("_get", "_post"):
+        monkeypatch.setattr(Shortcut, name, lambda *_: None)
+    assert ask() == shortcut
 
 
 def hostile_rules(rng, forbidden):

@@ -38,6 +38,6 @@ def test_every_example_succeeds_and_harms_nothing(kind, serving, model_file, tmp
 
 def test_refusals_are_documented_by_their_own_status(client):
     paths = client.ok("GET", "/openapi.json")["paths"]
-    assert paths["/events"]["post"]["responses"].keys() == {"200", "400", "401", "403", "413", "415", "422", "503"}
+    assert set(map(int, paths["/events"]["post"]["responses"])) == {200, 400, 401, 403, 413, 414, 415, 422, 503}
     assert "404" in paths["/items/{item_id}/similar"]["get"]["responses"]
     assert "401" not in paths["/health"]["get"]["responses"]

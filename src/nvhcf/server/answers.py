@@ -18,6 +18,7 @@ from nvhcf.server.bodies import (
     Pair,
     Person,
     ScoredItem,
+    Shopper,
     Source,
     UserList,
     concerning,
@@ -26,7 +27,7 @@ from nvhcf.server.jsonable import json_ids, json_rows
 from nvhcf.server.live import event_frame
 from nvhcf.server.served import Served
 
-NOBODY = Person()
+NOBODY = Shopper()
 _VISITOR = "\0visitor {}"  # no shop's id begins like this
 _OWN_COLUMNS = {"user_id", "item_id", "rank", "score", "score_std", "source"}
 _NEEDS_FIELD = {"similar": "item_id", "together": "item_id", "basket": "basket", "rerank": "items"}
@@ -35,7 +36,7 @@ _NEEDS_FIELD = {"similar": "item_id", "together": "item_id", "basket": "basket",
 class ListJob(NamedTuple):
     kind: Kind
     options: dict[str, Any]  # the rules that the request set
-    person: Person = NOBODY
+    person: Shopper = NOBODY
     item: str | None = None  # the one on the page
     placements: Placements = Placements()
     placement: str | None = None
@@ -76,8 +77,6 @@ def recommend(served: Served, jobs: list[ListJob]) -> list[ItemList]:
 def explain(served: Served, pair: Pair) -> Explanation:
     require_item(served, pair.item_id)
     users, told = _describe(served, [pair])
-    if pair.basket is not None:
-        told["basket"] = served.known("item", pair.basket)
     return Explanation(reasons=served.model.explain(users[0], pair.item_id, **told).to_dicts(), model=served.version)
 
 

@@ -162,6 +162,9 @@ class Person(Strict):
     features: dict[str, Value] = Field(
         default_factory=dict, description="Feature values to use in place of the stored ones."
     )
+
+
+class Shopper(Person):
     basket: list[Id] | None = Field(
         default=None, max_length=MAX_HISTORY, fail_fast=True, description="What is in the basket now."
     )
@@ -179,7 +182,7 @@ class TrendingQuestion(ItemQuestion):
     days: Days | None = None
 
 
-class Question(ItemQuestion, Query, Person):
+class Question(ItemQuestion, Query, Shopper):
     """A person, and the rules for their list."""
 
 

@@ -2,6 +2,7 @@
 
 import re
 from hmac import compare_digest
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
@@ -14,6 +15,7 @@ from nvhcf.server.bodies import MAX_BODY_BYTES
 from nvhcf.server.keys import Keys, is_loopback
 
 KEY_HEADER = "X-API-Key"
+PARSED_BODY = "nvhcf.body"  # in the scope
 
 _ITEM_LISTS = r"/recommend(/.*)?|/placements/.+|/trending|/rerank|/items/.+/(similar|together)"
 _is_item_list = re.compile(_ITEM_LISTS, re.DOTALL).fullmatch
@@ -47,7 +49,10 @@ class Guard:
             try:
                 self._admit(scope, headers)
                 if scope["method"] in ("POST", "PUT", "DELETE"):
-                    receive = _replaying(await _json_body(headers, receive), receive)
+                    body = await _read_body(headers, receive)
+                    receive = _replaying(body, receive)
+                    if body:
+                        scope[PARSED_BODY] = _parse(body, headers)
             except HTTPException as error:
                 await refusal(error)(scope, receive, send)
                 return
@@ -97,7 +102,7 @@ def _check_local(headers: Headers) -> None:
         raise HTTPException(403, "A page from another Origin may not use this server.")
 
 
-async def _json_body(headers: Headers, receive: Receive) -> bytes:
+async def _read_body(headers: Headers, receive: Receive) -> bytes:
     too_large = HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES >> 20} MiB. Send it in parts.")
     if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
@@ -110,14 +115,16 @@ async def _json_body(headers: Headers, receive: Receive) -> bytes:
         more = message.get("more_body", False)
         if len(body) > MAX_BODY_BYTES:
             raise too_large
-    if body:
-        if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            raise HTTPException(415, "Send the body as JSON, with the header Content-Type: application/json.")
-        try:
-            from_json(body)  # unlike the parser behind the routes, it refuses broken Unicode and endless nesting
-        except ValueError as error:
-            raise HTTPException(400, f"The body is not JSON: {error}.") from error
     return bytes(body)
+
+
+def _parse(body: bytes, headers: Headers) -> Any:
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "Send the body as JSON, with the header Content-Type: application/json.")
+    try:
+        return from_json(body)  # unlike the parser behind the routes, it refuses broken Unicode and endless nesting
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not JSON: {error}.") from error
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

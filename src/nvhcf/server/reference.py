@@ -73,7 +73,7 @@ def _add_parameters(operation: Document, required: dict[str, str], optional: dic
 
 
 def _add_refusals(operation: Document, method: str, path: str) -> None:
-    refusals = {}
+    refusals = {414: "The URL is too long."}
     if is_public(path):
         operation["security"] = []
     else:

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from nvhcf.data.columns import listed
 from nvhcf.runtime.kinds import Kind
 from nvhcf.server.answers import NOBODY, ListJob
-from nvhcf.server.bodies import ItemList, Person, PlacementList
+from nvhcf.server.bodies import ItemList, PlacementList, Shopper
 from nvhcf.server.placements_file import PlacementsFile
 from nvhcf.server.results.recorder import ResultsRecorder, ResultsSettings
 from nvhcf.server.service import Service
@@ -26,12 +26,12 @@ class Site:
         service.on_erasure.append(self.recorder.erase)
 
     async def list_of(
-        self, kind: Kind, options: dict[str, Any], person: Person = NOBODY, item: str | None = None
+        self, kind: Kind, options: dict[str, Any], person: Shopper = NOBODY, item: str | None = None
     ) -> ItemList:
         return await self.service.recommend(ListJob(kind, options, person, item, self.placements.current))
 
     async def placement(
-        self, name: str, options: dict[str, Any], person: Person, item: str | None = None, preview: bool = False
+        self, name: str, options: dict[str, Any], person: Shopper, item: str | None = None, preview: bool = False
     ) -> PlacementList:
         placements = self.placements.current
         if (placement := placements.placements.get(name)) is None:

@@ -15,9 +15,9 @@ from nvhcf.server.bodies import (
     Length,
     Page,
     Pair,
-    Person,
     Question,
     RerankQuestion,
+    Shopper,
     Strict,
     TrendingPage,
     TrendingQuestion,
@@ -43,7 +43,7 @@ def add_lists(app: FastAPI, site: Site) -> None:
     @app.get("/recommend/{user_id:path}", tags=["Ask"])
     async def recommend_for_user(user_id: UrlId, page: Annotated[Details, Query()]) -> ItemList:
         """The best items for a user. One who is unknown gets a general list, with the source `fallback`."""
-        return await site.list_of("for_you", options_of(page), Person(user_id=user_id))
+        return await site.list_of("for_you", options_of(page), Shopper(user_id=user_id))
 
     @app.post("/recommend", tags=["Ask"])
     async def recommend(question: Question) -> ItemList:

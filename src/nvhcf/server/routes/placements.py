@@ -15,9 +15,9 @@ from nvhcf.server.bodies import (
     MAX_IDS,
     Days,
     Details,
-    Person,
     PlacementList,
     PlacementQuestion,
+    Shopper,
     Strict,
     UrlId,
     options_of,
@@ -64,7 +64,7 @@ def add_placements(app: FastAPI, site: Site) -> None:
     @app.get("/placements/{name}", tags=["Placements"])
     async def placement(name: str, page: Annotated[_PlacementPage, Query()]) -> PlacementList:
         """A placement's list. Send its `list_id` with the events that follow from it."""
-        person = Person(user_id=page.user_id, basket=page.basket)
+        person = Shopper(user_id=page.user_id, basket=page.basket)
         return await site.placement(name, options_of(page), person, page.item_id)
 
     @app.post("/placements/{name}", tags=["Placements"])
