@@ -27,14 +27,23 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+PLACEMENTS = """
+always = { where = { price = { ge = 0 } } }
+
+[placements]
+home = { kind = "for_you", k = 4, control = { share = 0.5, kind = "trending" } }
+product = { kind = "similar", k = 3, max_per = { studio = 1 } }
+cart = { kind = "basket", k = 3 }
+category = { kind = "rerank" }
+"""
 
 
 class Site:
     """A server in a thread, which can go away and come back on the same port."""
 
-    def __init__(self, model_file, **options):
+    def __init__(self, model_file, placements_file=None):
         self.model_file = model_file
-        self.options = options
+        self.placements_file = placements_file
         self.port = 0
         self.start()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -42,9 +51,9 @@ class Site:
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]
-        service = Service(self.model_file, journal_of(self.model_file), **self.options)
+        service = Service(self.model_file, journal_of(self.model_file))
         # The server is also its own picture host, under another name, which makes that another origin.
-        app = create_app(service, Keys("full", "read"), [f"http://localhost:{self.port}"])
+        app = create_app(service, Keys("full", "read"), [f"http://localhost:{self.port}"], self.placements_file)
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         self._thread = Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
@@ -116,7 +125,9 @@ def films_file(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def films(films_file):
-    site = Site(films_file)
+    placements = films_file.with_name("placements.toml")
+    placements.write_text(PLACEMENTS)
+    site = Site(films_file, placements)
     yield site
     site.stop()
 

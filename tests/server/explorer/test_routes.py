@@ -1,5 +1,8 @@
 """Search, and the routes that only the explorer uses."""
 
+import sqlite3
+from contextlib import closing
+
 import polars as pl
 import pytest
 
@@ -73,7 +76,8 @@ def test_an_unreadable_or_ambiguous_value_is_a_problem(films, column, typed):
 @pytest.mark.parametrize("item_id", [None, "7"])
 def test_a_trial_stores_nothing_and_foretells_what_saving_gives(client, model_file, item_id):
     def everything():
-        journal = [path.read_bytes() for path in sorted(model_file.parent.glob("*.journal*")) if "shm" not in path.name]
+        with closing(sqlite3.connect(f"{model_file}.journal")) as db:
+            journal = [statement for statement in db.iterdump() if statement.startswith("INSERT")]
         lists = client.ok("POST", "/recommend", {"user_id": 1, "k": 200, "filter_seen": False})
         return journal, lists, client.ok("GET", "/items?k=1000")
 
@@ -85,6 +89,7 @@ def test_a_trial_stores_nothing_and_foretells_what_saving_gives(client, model_fi
 
     client.ok("PUT", "/items", {"items": [{"item_id": item_id or "new", **values}]})
     saved = client.ok("POST", "/explorer/item", {"item_id": item_id or "new", "question": question})
+    assert everything()[0] != before[0]
     assert tried["rank"]
     for part in ("rank", "similar", "audience"):
         assert tried[part] == saved[part]

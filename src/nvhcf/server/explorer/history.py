@@ -5,6 +5,7 @@ from typing_extensions import TypedDict
 
 from nvhcf.journal.records import Features
 from nvhcf.server.browse import latest_events
+from nvhcf.server.jsonable import json_rows
 from nvhcf.server.served import Served
 
 _WEIGHT = pl.col("weight")
@@ -21,4 +22,5 @@ class History(TypedDict):
 def history_of(served: Served, user: str, offset: int, k: int) -> History:
     events = latest_events(served, user).select("item_id", "timestamp", "event", verdict=_VERDICT)
     counts = events["verdict"].value_counts(sort=True)
-    return History(verdicts=dict(counts.iter_rows()), events=events.slice(offset, k).to_dicts())
+    page = json_rows(events.slice(offset, k), item_id=served.members("item").ids)
+    return History(verdicts=dict(counts.iter_rows()), events=page)

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { get, retry } from "../server.js";
-import { ask, state, useKey, viewWith } from "../state.js";
+import { ask, go, state, useKey, viewWith } from "../state.js";
 import { Table, counted } from "../table.js";
 import { editingDialogs, openEditor } from "./editing.js";
 import { itemPanel, trialNotice } from "./item.js";
@@ -58,8 +58,13 @@ function placementsTab(shop) {
 
 function header(shop, current) {
   const link = ([tab, { title }]) => {
-    const address = `#${viewWith({ tab: tab === "list" ? null : tab })}`;
-    return h("a", { href: address, "aria-current": tab === current && "page" }, title);
+    const changes = { tab: tab === "list" ? null : tab };
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault(); // the link's address lacks what was typed just before the click
+      go(changes);
+    };
+    return h("a", { href: `#${viewWith(changes)}`, onclick, "aria-current": tab === current && "page" }, title);
   };
   const sizes = shop && [counted(shop.users.count, "user"), counted(shop.items.count, "item"), `model ${shop.model}`];
   return h(

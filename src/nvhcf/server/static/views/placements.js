@@ -3,14 +3,15 @@
 import { h } from "../dom.js";
 import { personBody, viewedPerson } from "../questions.js";
 import { get, post, rowsOf, withRows } from "../server.js";
-import { addTo, ask, change, go, state } from "../state.js";
-import { counted } from "../table.js";
+import { addTo, ask, askAgain, change, go, state } from "../state.js";
 import { rowField } from "./fields.js";
 import { awaited, button, card, hint, named, thumbnail, warning } from "./parts.js";
 import { itemChips } from "./person.js";
 import { askForResults, describeTotals } from "./results.js";
+import { describeRules } from "./rules.js";
 
 const CANDIDATES = 12;
+const PREVIEWS = "Previews are not recorded, and never show a control group's list. ";
 const PAGES = [
   { id: "product-page", title: "Product page", needs: "item_id" },
   { id: "basket-page", title: "Basket", needs: "basket" },
@@ -33,9 +34,11 @@ export function shoppingCard({ items }) {
 export function placementCards({ items }) {
   const site = ask("site", state.view.get("product"), loadSite);
   return awaited(site, (value) => [
-    hint(
-      "Previews are not recorded, and never show a control group's list. ",
-      describeRules("Every list", value.always),
+    h(
+      "div",
+      { class: "card notice" },
+      hint(PREVIEWS, describeRules("Every list", value.always)),
+      button("Refresh", () => askAgain()),
     ),
     ...PAGES.map((page) => pageCard(items, page, value)),
   ]);
@@ -95,11 +98,6 @@ function preview(items, { name, kind, rules, control }, context) {
 async function loadPreview({ name, context, person }) {
   const body = { ...(await personBody(person)), ...context, preview: true };
   return withRows((await post(`placements/${encodeURIComponent(name)}`, body)).items);
-}
-
-function describeRules(subject, rules) {
-  const texts = Object.entries(rules ?? {}).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
-  return texts.length > 0 && `${subject} has ${counted(texts.length, "rule")}: ${texts.join("; ")}. `;
 }
 
 function tile(items, row) {

@@ -2,10 +2,11 @@
 
 import { h } from "../dom.js";
 import { OPERATORS, SLIDERS } from "../questions.js";
-import { addTo, go, state, takeFrom } from "../state.js";
+import { get } from "../server.js";
+import { addTo, ask, go, state, takeFrom } from "../state.js";
 import { counted } from "../table.js";
 import { field, suggestValues } from "./fields.js";
-import { button, card, chips } from "./parts.js";
+import { button, card, chips, hint } from "./parts.js";
 
 const COLUMNS_IN_VIEW = 4;
 const BY_USE = ["category", "tags", "number", "flag", "date", "text"];
@@ -15,18 +16,34 @@ export function rulesCard({ items }) {
   const columns = items.details.toSorted((a, b) => BY_USE.indexOf(a.type) - BY_USE.indexOf(b.type));
   const fields = columns.map((column, position) => ruleFields(items, column, `rule-${position}`));
   const more = fields.slice(COLUMNS_IN_VIEW);
-  const conditions = [...state.view].filter(([name]) => Object.hasOwn(OPERATORS, name.split(".")[0]));
-  const inUse = [...conditions.map(([name]) => name), ...Object.keys(SLIDERS).filter((name) => state.view.has(name))];
-  const clear = () => go(Object.fromEntries(inUse.map((name) => [name, null])));
+  const conditions = [...state.view].filter(([name]) => isCondition(name));
+  const inUse = () => [...state.view.keys()].filter(isRule);
+  const placements = ask("placements", null, () => get("placements"));
+  const clear = () => go(Object.fromEntries(inUse().map((name) => [name, null])));
   return card(
     "rules",
     "Rules",
-    inUse.length > 0 && button("Clear", clear, { class: "link", "aria-label": "Clear the rules" }),
+    inUse().length > 0 && button("Clear", clear, { class: "link", "aria-label": "Clear the rules" }),
     chips("conditions", conditions.map(conditionChip)),
     h("div", {}, fields.slice(0, COLUMNS_IN_VIEW)),
     more.length > 0 && h("details", {}, h("summary", {}, counted(more.length, "more column")), more),
     Object.entries(SLIDERS).map(slider),
+    hint(describeRules("On this server every list", placements.value?.always)),
   );
+}
+
+/** Standing rules from the server's placements file, in a sentence. */
+export function describeRules(subject, rules = {}) {
+  const texts = Object.entries(rules).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
+  return texts.length > 0 && `${subject} has ${counted(texts.length, "rule")}: ${texts.join("; ")}. `;
+}
+
+function isRule(parameter) {
+  return isCondition(parameter) || Object.hasOwn(SLIDERS, parameter);
+}
+
+function isCondition(parameter) {
+  return Object.hasOwn(OPERATORS, parameter.split(".")[0]);
 }
 
 /** A chip also takes out a rule on a column that the model no longer has. */
