@@ -42,7 +42,7 @@ def tables():
 
 def contents(model):
     """All that the user gave it."""
-    frames = {"events": model.events(), "users": model.user_table, "items": model.item_table}
+    frames = {"events": model.events(weighed=True), "users": model.user_table, "items": model.item_table}
     return {name: json.loads(frame.write_json()) for name, frame in frames.items()}
 
 

@@ -20,6 +20,7 @@ from nvhcf.cli.recommend import recommend
 from nvhcf.cli.remove import remove
 from nvhcf.cli.reproduce import reproduce
 from nvhcf.cli.results import results
+from nvhcf.cli.retrain import retrain
 from nvhcf.cli.serve import serve
 from nvhcf.cli.similar import similar
 from nvhcf.cli.train import train
@@ -40,6 +41,7 @@ COMMANDS: list[Callable[..., None]] = [
     demo,
     inspect,
     train,
+    retrain,
     evaluate,
     tune,
     recommend,

@@ -1,5 +1,6 @@
 """The commands' dealings with a model's journal."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -103,7 +104,9 @@ def clean_file(model_file: Path, location: Location) -> bool:
     model = NVHCF.load(model_file, journal=False)
     if not leave_out_removed(model, model_file, location if may_exist(location) else None):
         return False
+    before = model_file.stat()
     save_model(model, model_file)
+    os.utime(model_file, (before.st_atime, before.st_mtime))  # by which a server tells how old the model is
     if may_exist(location):
         with open_journal(location) as journal:  # the new file is as old as the one that it was made from
             journal.register(read_checksum(model_file), journal.first_use(ModelView(model).checksum))

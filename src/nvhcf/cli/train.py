@@ -4,15 +4,14 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output
-from nvhcf.cli.job import Job
+from nvhcf.cli.job import Job, Limits
+from nvhcf.cli.journals import leave_out_removed, without_removed_users
 from nvhcf.cli.options import DataOptions, Device, Dim, Epochs, Paper, Seed, Threads, with_data_options
 from nvhcf.cli.ranks import Rank
-
-REFUSED = 3
 
 
 @with_data_options
@@ -40,18 +39,14 @@ def train(
         rank.wait_for_rank_0()
         return
     check_output(out, data.paths())
-    job = Job(data, data.settings(paper, seed=seed, dim=dim, epochs=epochs), out, threads, device)
+    job = Job(data.settings(paper, seed=seed, dim=dim, epochs=epochs), out, threads, device)
     dataset = data.read(job.settings)
     note(dataset.report.summary())
-    for passed, finding in job.findings(min_ndcg, max_drop) if (min_ndcg, max_drop) != (None, None) else ():
-        note(f"{'Passed' if passed else 'Failed'}: {finding}")
-        if not passed:
-            note(f"Refused: the new model is not good enough, so nothing was written to {out}.")
-            raise Exit(REFUSED)
-    training = job.run(dataset)
-    if job.checkpoint:
-        job.checkpoint.unlink(missing_ok=True)
-    note(training.summary())
+    if (min_ndcg, max_drop) != (None, None):
+        job.gate(data.tables(), job.settings, Limits(min_ndcg, max_drop))
+    model = job.fit(without_removed_users(dataset, out))
+    leave_out_removed(model, out)
+    job.save(model)
     note(f"Saved {out} ({out.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
     if rank:
         rank.release_others()

@@ -100,7 +100,7 @@ def _stored_data(model: NVHCF) -> Tidy:
         types = getattr(model.settings, f"{side}_types")
         values[f"{side}_types"] = {name: type_ for name, type_ in types.items() if named(table.columns, name)}
     users, items = (table if table.width > 1 else None for table in tables.values())
-    return Tidy.read(model.events().drop("event"), users, items, Settings(**values, weight_column="weight"))
+    return Tidy.read(model.events(weighed=True).drop("event"), users, items, Settings(**values, weight_column="weight"))
 
 
 def _replay_unseen_by(stored: Tidy, usual: Experiment) -> Replay | None:

@@ -31,6 +31,7 @@ class CombinedEvents(NamedTuple):
 
 class CombinedFeatures(NamedTuple):
     table: pl.DataFrame  # with the ids first, as text
+    has_new: bool  # whether the journal added ids
     logged: list[Value]
     unreadable: list[Value]
 
@@ -63,7 +64,7 @@ def combine_features(
     new_ids = set(new)
     logged = [value for value in laid.same + [v for v in values if v.name == EXISTS] if value.id not in new_ids]
     merged = _merge_profiles(laid.table, changes.merges) if side == "user" else laid.table
-    return CombinedFeatures(merged, logged, laid.unreadable)
+    return CombinedFeatures(merged, bool(new_ids), logged, laid.unreadable)
 
 
 def count_lost(held: Array, combined: pl.DataFrame) -> int:

@@ -88,14 +88,16 @@ receipts = Table(
     sqlite_with_rowid=False,
 )
 
-# For a log without times: how many of a pair's rows are accounted for by events that were dropped.
+# Which of a log's rows are accounted for by events that were dropped.
 claims = Table(
     "nvhcf_claims",
     metadata,
     _required("user", Text, primary_key=True),
     _required("item", Text, primary_key=True),
+    _required("second", BigInteger, primary_key=True),
     _required("label", Text, primary_key=True),
     _required("rows", Integer),
+    _required("received", Double),
 )
 
 # The model files that were used with this journal, each with the position at which it first was.

@@ -1,21 +1,21 @@
 """Between events as a journal holds them and the rows of a user's log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from nvhcf.data.columns import Role, named
 from nvhcf.data.events.arrays import EventLog
-from nvhcf.data.events.logs import parse_log, read_log
 from nvhcf.data.events.roles import LOG_ROLES
 from nvhcf.data.events.types import UNTYPED
 from nvhcf.data.files.tables import Table, blaming
 from nvhcf.data.ids import id_keys
 from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError
-from nvhcf.journal.records import EVENT
+from nvhcf.journal.records import EVENT, SIDES
 
 EVENT_ID = "event_id"
 
@@ -28,8 +28,8 @@ def with_times(entries: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def as_log(schema: Schema, events: pl.DataFrame) -> pl.DataFrame:
-    """Events as more rows of a model's log: under its column names, and without blanks that it refuses."""
+def as_log(schema: Schema, events: pl.DataFrame, names: Mapping[Role, str] | None = None) -> pl.DataFrame:
+    """Events as more rows of a model's log: without blanks that it refuses, and under its column names or `names`."""
     rules = schema.rules
     columns = {}
     for role in LOG_ROLES:
@@ -46,29 +46,34 @@ def as_log(schema: Schema, events: pl.DataFrame) -> pl.DataFrame:
             column = column.fill_null(_ordinary_type(schema))
         elif role == "weight" and column.has_nulls():
             column = column.fill_null(rules.weight_scale)
-        columns[str(name)] = column
+        columns[names[role] if names else str(name)] = column
     return pl.DataFrame(columns)
 
 
 def from_log(schema: Schema, log: Table) -> pl.DataFrame:
     """A log's rows as a journal would hold them. A guest's line, which has a basket, has no user."""
     rules = schema.rules
-    source = read_log(log, schema.settings)
-    spelling = schema.settings.model_copy(update={"day_first": rules.day_first, "decimal_comma": rules.decimal_comma})
-    with blaming(source.name):
-        raw = parse_log(source, rules.locate(source, LOG_ROLES, ("user", "item")), spelling, guests=True)
+    source = schema.read_log(log)
+    with blaming(source):
+        roles = rules.locate(source, LOG_ROLES, SIDES)
+        roles = {role: name for role, name in roles.items() if role in SIDES or source.frame[name].count()}
+        source = rules.cleaning.apply(source, roles) if rules.cleaning else source
+        if "event" in roles:
+            types = source.frame[roles["event"]].cast(pl.String).fill_null(UNTYPED)
+            source = replace(source, frame=source.frame.with_columns(types))
+        raw = rules.parse(source, roles, guests=True)
     event_ids = None
     if name := named(source.frame.columns, EVENT_ID):
         event_ids = source.frame[name] if raw.kept is None else source.frame[name].filter(raw.kept)
     columns = {
-        "user": _keys(raw.user_ids),
-        "item": _keys(raw.item_ids),
+        "user": None if raw.user_ids is None else as_keys(raw.user_ids),
+        "item": as_keys(raw.item_ids),
         "timestamp": (raw.time * 1e6).round(),
         "event": None if raw.type_codes is None else pl.Series(raw.types, dtype=pl.String).gather(raw.type_codes),
         "weight": raw.amount,
         "rating": raw.rating,
-        "basket": _keys(raw.basket_ids),
-        "event_id": _keys(event_ids),
+        "basket": None if raw.basket_ids is None else as_keys(raw.basket_ids),
+        "event_id": None if event_ids is None else as_keys(event_ids),
     }
     return pl.DataFrame(columns, nan_to_null=True).cast(EVENT)
 
@@ -91,6 +96,11 @@ def split_readable(schema: Schema, events: pl.DataFrame) -> tuple[pl.DataFrame, 
     return events.filter(is_readable), events.filter(~is_readable)
 
 
+def as_keys(ids: pl.Series) -> pl.Series:
+    """Ids of any type, as a journal spells them."""
+    return id_keys(ids).cast(pl.String) if ids.dtype.is_integer() else id_keys(ids.cast(pl.String).replace("", None))
+
+
 def has_column(schema: Schema, role: Role) -> bool:
     return bool(schema.rules.columns.get(role))
 
@@ -108,10 +118,6 @@ def _find_readable(schema: Schema, events: pl.DataFrame) -> Iterator[int]:
     elif half := len(events) // 2:
         yield from _find_readable(schema, events[:half])
         yield from _find_readable(schema, events[half:])
-
-
-def _keys(ids: pl.Series | None) -> pl.Series | None:
-    return None if ids is None else id_keys(ids.cast(pl.String))
 
 
 def _ordinary_type(schema: Schema) -> str:

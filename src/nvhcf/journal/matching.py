@@ -8,7 +8,7 @@ sent are no copies of it, however alike, so the journal counts them beside the e
 import json
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from nvhcf.data.columns import name_key
 from nvhcf.data.events.arrays import EventLog, Events
 from nvhcf.data.schema import Schema
 from nvhcf.journal.logs import has_column, weigh
-from nvhcf.journal.records import Claim
+from nvhcf.journal.records import ANY_TIME, Claim
 
 _HOUR, _DAY = 3600, 86_400
 _SLACK = 300  # seconds between two clocks, or lost by rounding to the minute
@@ -40,17 +40,16 @@ class Row(NamedTuple):
 
 class Matches(NamedTuple):
     positions: list[int]  # of the entries that have a copy
-    claims: dict[int, Claim]  # in a log without times: for each of those, the rows up to its copy
+    claims: dict[int, Claim]  # for each of those, the rows of its slot up to its copy
 
-    def select_droppable(self, positions: Collection[int]) -> tuple[list[int], list[Claim]]:
+    def select_droppable(self, positions: Container[int]) -> tuple[list[int], list[Claim]]:
         """Those of some positions that have a copy, and the claims to keep in their place.
 
-        A claim covers all of a pair's rows up to its own, so a pair's entries go together or not at all.
+        A claim covers all rows of a slot up to its own, so the entries of one slot go together or not at all.
         """
-        staying = {claim[:2] for position, claim in self.claims.items() if position not in positions}
-        claims = {position: claim for position, claim in self.claims.items() if claim[:2] not in staying}
-        going = list(claims) if self.claims else [position for position in self.positions if position in positions]
-        return going, list({claim[:3]: claim for claim in sorted(claims.values())}.values())
+        staying = {claim.slot for position, claim in self.claims.items() if position not in positions}
+        going = {position: claim for position, claim in self.claims.items() if claim.slot not in staying}
+        return list(going), list({claim.slot: claim for claim in sorted(going.values())}.values())
 
 
 def rows_of(
@@ -96,7 +95,7 @@ def match(schema: Schema, entries: pl.DataFrame, rows: Iterable[Row], claims: Se
         return Matches([], {})
     for claim in claims:
         if history := histories.get((claim.user, claim.item)):
-            history.take_first(claim.label, claim.rows)
+            history.take_first((None if claim.second == ANY_TIME else claim.second, claim.label), claim.rows)
     columns = (entries[name].to_list() for name in ("position", "earlier", "occurrence"))
     waiting = [
         _Entry(position, row, decode(earlier), occurrence)
@@ -108,19 +107,15 @@ def match(schema: Schema, entries: pl.DataFrame, rows: Iterable[Row], claims: Se
     waiting.sort(key=lambda entry: (not rules.is_strong(entry.row.label), entry.row.second or 0))
 
     matches = Matches([], {})
-    for search in (rules.by_id, rules.exactly, rules.roughly):
+    for search in (rules.by_id, rules.exactly, rules.roughly, rules.without_type):
         unmatched = []
         for entry in waiting:
             history = histories[entry.row.pair]
             if (index := next(search(entry, history), None)) is None:
                 unmatched.append(entry)
                 continue
-            history.taken.add(index)
             matches.positions.append(entry.position)
-            if not rules.is_timed:
-                label = history.rows[index].label
-                rank = bisect_right(history.slots[None, label], index)
-                matches.claims[entry.position] = Claim(*entry.row.pair, label, rank)
+            matches.claims[entry.position] = history.take(index, rules.is_timed)
         waiting = unmatched
     return matches
 
@@ -145,8 +140,15 @@ class _History:
         self.by_id = {row.event_id: index for index, row in enumerate(rows) if row.event_id}
         self._timed = sorted((second, label) for second, label in self.slots if second is not None)
 
-    def take_first(self, label: str, count: int) -> None:
-        self.taken.update(self.slots.get((None, label), [])[:count])
+    def take_first(self, slot: Slot, count: int) -> None:
+        self.taken.update(self.slots.get(slot, [])[:count])
+
+    def take(self, index: int, is_timed: bool) -> Claim:
+        self.taken.add(index)
+        row = self.rows[index]
+        second = row.second if is_timed else None
+        rank = bisect_right(self.slots[second, row.label], index)
+        return Claim(*row.pair, ANY_TIME if second is None else second, row.label, rank)
 
     def near(self, second: int) -> Iterator[Slot]:
         start = bisect_left(self._timed, (second - _WIDEST,))
@@ -166,7 +168,7 @@ class _History:
 
 
 class _Rules:
-    """Three searches for a copy, from the surest to the least sure."""
+    """The searches for a copy, from the surest to the least sure."""
 
     def __init__(self, schema: Schema) -> None:
         self.is_timed = has_column(schema, "timestamp")
@@ -184,21 +186,23 @@ class _Rules:
             yield history.by_id[entry.row.event_id]
 
     def exactly(self, entry: _Entry, history: _History) -> Iterator[int]:
-        label = entry.row.label
-        second = entry.row.second if self.is_timed else None
-        yield from history.free(entry, (second, label))
-        # Format 1 took the rows without a type for views, and counted them only beside those.
-        if self._has_untyped and (not entry.occurrence or label == "+view"):
-            yield from history.free(entry, (second, label[0]))
+        return history.free(entry, (entry.row.second if self.is_timed else None, entry.row.label))
 
     def roughly(self, entry: _Entry, history: _History) -> Iterator[int]:
-        """A view is not taken for the untyped order that follows it within minutes."""
-        label = entry.row.label
-        labels = {label, label[0]} if self._has_untyped and self.is_strong(label) else {label}
         if self.is_timed and entry.row.second is not None and not entry.occurrence:
             for slot in history.near(entry.row.second):
-                if slot[1] in labels:
+                if slot[1] == entry.row.label:
                     yield from history.free(entry, slot)
+
+    def without_type(self, entry: _Entry, history: _History) -> Iterator[int]:
+        """In a log whose rows have no types. A view is not taken for the order that follows it within minutes."""
+        label = entry.row.label
+        # Format 1 took such rows for views, and counted them only beside those.
+        if self._has_untyped and (not entry.occurrence or label == "+view"):
+            untyped = entry._replace(row=entry.row._replace(label=label[0]))
+            yield from self.exactly(untyped, history)
+            if self.is_strong(label):
+                yield from self.roughly(untyped, history)
 
 
 def tolerance(second: int) -> int:

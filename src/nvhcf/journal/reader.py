@@ -91,7 +91,7 @@ class JournalReader:
 
     def claims(self) -> list[Claim]:
         with self._transaction() as db:
-            return [Claim(*row) for row in db.execute(select(layout.claims))]
+            return [Claim(*row[:-1]) for row in db.execute(select(layout.claims))]
 
     def first_use(self, checksum: str) -> int | None:
         """The position at which a model file was first used with this journal, if it ever was."""

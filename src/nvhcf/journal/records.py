@@ -37,6 +37,7 @@ ENTRY = pl.Schema(
     }
 )
 
+ANY_TIME = -(2**62)  # the time of a claim on a log without times
 EXISTS = ""  # the name of the value that says only that an id exists
 
 # Where a feature value comes from.
@@ -61,12 +62,17 @@ class Removal(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """The first so many rows of a pair, with a label, in a log without times."""
+    """The first so many rows of a log that have this user, item, time and label."""
 
     user: str
     item: str
+    second: int
     label: str
     rows: int
+
+    @property
+    def slot(self) -> tuple[str, str, int, str]:
+        return self[:4]
 
 
 @dataclass(frozen=True)

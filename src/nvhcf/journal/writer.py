@@ -16,7 +16,7 @@ from nvhcf.journal import layout
 from nvhcf.journal.database import empty_write_ahead_log, reporting, rewrite, upsert
 from nvhcf.journal.location import Location
 from nvhcf.journal.reader import JournalReader, as_entries, in_parts, select_in
-from nvhcf.journal.records import EXISTS, LOGGED, PUT, Claim, Features, Value
+from nvhcf.journal.records import ANY_TIME, EXISTS, LOGGED, PUT, Claim, Features, Value
 
 Outcome = Literal["accepted", "duplicates", "ignored"]
 
@@ -160,13 +160,15 @@ class Journal(JournalReader):
         """A value that was put again in the meantime stays."""
         with self._writing(0) as (db, _):
             claims = _without_erased(db, claims, events)
-            upsert(db, layout.claims, [claim._asdict() for claim in claims])
+            upsert(db, layout.claims, [claim._asdict() | {"received": time.time()} for claim in claims])
             _delete_in(db, layout.events.c.position, events)
             if values:
                 db.execute(layout.values.delete().where(*_SAME_VALUE), _identities(values))
             oldest = db.scalar(select(layout.events.c.received).order_by(layout.events.c.position).limit(1))
             expiry = min(oldest or float("inf"), time.time() - _RETRY_SECONDS)
             db.execute(layout.receipts.delete().where(layout.receipts.c.received < expiry))
+            is_timed = layout.claims.c.second != ANY_TIME  # without times, any later event may be mistaken for the row
+            db.execute(layout.claims.delete().where(is_timed, layout.claims.c.received < expiry))
 
     def move_to(self, other: "Journal", once_copied: Callable[[], None]) -> None:
         """Copy everything to an unused journal, which becomes this one, and delete this one's file."""

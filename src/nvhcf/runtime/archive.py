@@ -5,10 +5,11 @@ The library of that name copies every array, both ways, so the layout is written
 
 import json
 import os
+import shutil
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedReader
 from math import prod
 from pathlib import Path
@@ -91,19 +92,35 @@ def write_archive(path: Path, arrays: Mapping[str, Array | Deferred], origin: Or
         start, end = end, end + dtype.itemsize * prod(shape)
         layout[name] = {"dtype": _TYPE_NAMES[dtype], "shape": shape, "data_offsets": (start, end)}
     digest = xxh3_128(_as_json(layout))
+    with _drafting(path) as file:
+        file.write(_header(layout, digest.hexdigest()))
+        for name in layout:
+            array = arrays[name]
+            for piece in array.pieces() if isinstance(array, Deferred) else [array]:
+                content = bytes_of(piece)
+                digest.update(content)
+                file.write(content)
+        if origin:  # or a good checksum could vouch for bytes of another file
+            origin.check()
+        file.seek(0)
+        file.write(_header(layout, digest.hexdigest()))
+
+
+def copy_archive(source: Path, target: Path) -> None:
+    """With its permissions and its date."""
+    with _drafting(target) as file, source.open("rb") as original:
+        shutil.copymode(source, file.name)
+        shutil.copyfileobj(original, file)
+    shutil.copystat(source, target)
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[IO[bytes]]:
     try:
         delete_drafts(path.resolve().parent)
         with ExitStack() as until_renamed, replacing(path) as file:
             _lock(until_renamed.enter_context(os.fdopen(os.dup(file.fileno()), "wb")))
-            file.write(_header(layout, digest.hexdigest()))
-            for name in layout:
-                for piece in array.pieces() if isinstance(array := arrays[name], Deferred) else [array]:
-                    digest.update(content := bytes_of(piece))
-                    file.write(content)
-            if origin:  # or a good checksum could vouch for bytes of another file
-                origin.check()
-            file.seek(0)
-            file.write(_header(layout, digest.hexdigest()))
+            yield file
     except OSError as error:
         raise ModelFileError(f"Cannot write {path}: {error.strerror}. Any earlier file there is untouched.") from error
 

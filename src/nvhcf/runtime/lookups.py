@@ -71,7 +71,7 @@ def similar_users(state: State, ids: Any, query: ListQuery) -> Columns:
     return lists_frame(state.users, rows, "similar_id", state.users, lists)
 
 
-def stored_events(state: State, users: Any) -> pl.DataFrame:
+def stored_events(state: State, users: Any, weighed: bool) -> pl.DataFrame:
     rows = state.users.find(users, "users")
     events = events_in(*state.events.select(rows))
     types = pl.Series([None, *state.schema.event_types], dtype=pl.String)
@@ -79,7 +79,9 @@ def stored_events(state: State, users: Any) -> pl.DataFrame:
         {
             "user_id": state.users.ids.column(rows[events.user]),
             "item_id": state.items.ids.column(events.item),
-            "weight": events.weight,
+            "weight": events.weight
+            if weighed
+            else state.schema.rules.amounts(events.weight, events.kind).astype(np.float32),
             "timestamp": as_times(events.time),
             "event": types.gather(events.kind + 1),
         }

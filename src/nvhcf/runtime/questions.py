@@ -192,10 +192,15 @@ class Questions:
         """As `user_embeddings`."""
         return self._embeddings("item", ids)
 
-    def events(self, users: Any = None) -> pl.DataFrame:
-        """The stored events: user_id, item_id, weight (1 is an ordinary like), timestamp and event."""
+    def events(self, users: Any = None, *, weighed: bool = False) -> pl.DataFrame:
+        """The stored events, as `update` takes them: user_id, item_id, weight, timestamp and event.
+
+        Args:
+            weighed: Give each weight as the model counts it, with its type's: 1 is an ordinary like, 0 only seen, and
+                a negative one a dislike or a return. Otherwise it is in the unit of the log's weight column.
+        """
         with self._turn():
-            return lookups.stored_events(self._state, users)
+            return lookups.stored_events(self._state, users, weighed)
 
     @property
     def _state(self) -> State:

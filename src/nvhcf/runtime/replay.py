@@ -9,6 +9,7 @@ import polars as pl
 
 from nvhcf.data.columns import Side
 from nvhcf.data.ids import IdMap
+from nvhcf.errors import InputError
 from nvhcf.journal import matching
 from nvhcf.journal.features import overlay
 from nvhcf.journal.logs import as_log, split_readable, with_times
@@ -145,9 +146,13 @@ def _put(view: ModelView, side: Side, values: Sequence[Value], run: Runner | Non
     ids = pl.Series(f"{side}_id", list(dict.fromkeys(value.id for value in values)))
     laid = overlay(IdMap(ids), members.rows(members.ids.lookup(ids)), members.encoder, values)
     table = pl.DataFrame([ids, *(column for column in laid.table if column.name != ids.name)])
+    unreadable = len(laid.unreadable)
     for part in _turns(table, run):
-        _change(run, partial(view.model.update, **{f"{side}_features": part}))
-    return len(laid.unreadable)
+        try:
+            _change(run, partial(view.model.update, **{f"{side}_features": part}))
+        except InputError:  # or one entry would keep every server from starting
+            unreadable += len(part)
+    return unreadable
 
 
 def _turns(table: pl.DataFrame, run: Runner | None) -> list[pl.DataFrame]:

@@ -141,11 +141,17 @@ class ItemRow(_Row):
     item_id: Id
 
 
-class Users(Strict):
+class _Rows(Strict):
+    new_columns: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(
+        [], max_length=20, description="Columns to add for rules, if the model lacks them."
+    )
+
+
+class Users(_Rows):
     users: list[UserRow] = Field(max_length=MAX_ROWS, fail_fast=True)
 
 
-class Items(Strict):
+class Items(_Rows):
     items: list[ItemRow] = Field(max_length=MAX_ROWS, fail_fast=True)
 
 

@@ -76,9 +76,9 @@ def events_of(served: Served, user: str, k: int) -> list[Features]:
     return json_rows(events, user_id=served.members("user").ids, item_id=served.members("item").ids)
 
 
-def latest_events(served: Served, user: str) -> pl.DataFrame:
+def latest_events(served: Served, user: str, weighed: bool = False) -> pl.DataFrame:
     """All of a user's events, the latest first."""
-    events = served.model.events(served.known("user", [user])).reverse()
+    events = served.model.events(served.known("user", [user]), weighed=weighed).reverse()
     return events.sort("timestamp", descending=True, nulls_last=True, maintain_order=True)
 
 

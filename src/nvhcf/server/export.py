@@ -43,7 +43,7 @@ def export(model: NVHCF, journal: JournalReader, log: Table = None, users: Table
         events = pl.concat([combined.events, _not_among(combined.events, combined.unreadable).select(EVENT.names())])
 
     for side in SIDES:
-        events = events.with_columns(_typed_like(view, side, events[side]))
+        events = events.with_columns(typed_like(view, side, events[side]))
     table = as_log(view.schema, events)
     if has_ids:
         table = table.with_columns(events[EVENT_ID])
@@ -76,11 +76,12 @@ def _features(
     values = [value for value in select_overriding(view, journal, changes.values) if value.source != LOGGED]
     table = combine_features(side, members.table(), members.encoder, changes, values).table
     key = getattr(view.schema.settings, f"{side}_key") or table.columns[0]
-    ids = _typed_like(view, side, table.to_series()).alias(key)
+    ids = typed_like(view, side, table.to_series()).alias(key)
     return with_ignored(view.schema, side, pl.DataFrame([ids, *table[:, 1:]]))
 
 
-def _typed_like(view: ModelView, side: Side, ids: pl.Series) -> pl.Series:
+def typed_like(view: ModelView, side: Side, ids: pl.Series) -> pl.Series:
+    """A journal's ids as integers, if the model's are and they all can be."""
     if not view.members(side).ids.integers:
         return ids
     return integers_if_all(ids) if len(ids) else ids.cast(pl.Int64)

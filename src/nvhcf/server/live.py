@@ -11,10 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from nvhcf.data.columns import Side
-from nvhcf.data.events.rules import LIKED_FROM, LOWEST_RATING
 from nvhcf.data.files.output import printable
-from nvhcf.data.schema import Schema
-from nvhcf.errors import InputError
 from nvhcf.journal.location import JournalError
 from nvhcf.journal.logs import as_log
 from nvhcf.journal.records import EVENT, Features, Removals
@@ -96,7 +93,8 @@ class Live:
         outcomes = []
         if events:
             with concerning("events"):
-                _check(self.served.schema, event_frame((event.user_id, event) for event in events))
+                schema = self.served.schema
+                schema.check_events(as_log(schema, event_frame((event.user_id, event) for event in events)))
             with self._writing():
                 outcomes = self._recorder.add_events(_as_sent(events))
         results, remaining = [], iter(outcomes)
@@ -110,11 +108,11 @@ class Live:
             results.append((receipt, accepted))
         return results
 
-    def put(self, side: Side, given: Iterable[tuple[str, Features]]) -> int:
+    def put(self, side: Side, given: Iterable[tuple[str, Features]], new_columns: Sequence[str] = ()) -> int:
         rows: dict[str, Features] = {}
         with concerning(f"{side}s"), self._writing():
             for id_, features in given:
-                rows[id_] = rows.get(id_, {}) | self.served.spelt(side, features)
+                rows[id_] = rows.get(id_, {}) | self.served.spelt(side, features, new_columns)
             self._recorder.put(side, rows)
         return len(rows)
 
@@ -193,13 +191,3 @@ def _as_sent(events: Iterable[Event]) -> pl.DataFrame:
 
 def _microseconds(event: Sighting, default: int | None) -> int | None:
     return (event.timestamp - _EPOCH) // _MICROSECOND if event.timestamp else default
-
-
-def _check(schema: Schema, events: pl.DataFrame) -> None:
-    """Training works the scale out from the ratings, so one that is off it would stop the next training."""
-    schema.read_events(as_log(schema, events))
-    ratings = events["rating"]
-    if schema.settings.like_threshold is None and (threshold := schema.rules.like_threshold) and ratings.count():
-        lowest, top = LOWEST_RATING, threshold / LIKED_FROM
-        if not ratings.is_between(lowest, top).all():
-            raise InputError(f"A rating must be from {lowest} to {top:g}, the scale of the model's log.")

@@ -1,14 +1,14 @@
 """One model file in a server's memory."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from nvhcf.data.columns import Side, under_own_names
+from nvhcf.data.columns import Side, named, under_own_names
 from nvhcf.journal.records import Features
 from nvhcf.runtime.recommender import NVHCF
-from nvhcf.runtime.state import State
 from nvhcf.runtime.view import ModelView
 
 log = logging.getLogger(__name__)
@@ -21,9 +21,8 @@ class Served(ModelView):
 
     @classmethod
     def load(cls, path: Path, threads: int, index: bool = False) -> Self:
-        model = NVHCF.load(
-            path, threads=threads, mapped=False, journal=False
-        )  # people do `cp` a new file over the served one
+        # Not mapped, since people do `cp` a new file over the served one.
+        model = NVHCF.load(path, threads=threads, mapped=False, journal=False)
         model.frame_kind = "polars"
         if index:
             log.info(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
@@ -32,12 +31,10 @@ class Served(ModelView):
         model.recommend("\0", history=model.item_ids.head(1), details=True)
         return cls(model, ModelView(model).checksum[:12], path.stat().st_mtime)
 
-    @property
-    def state(self) -> State:
-        return self._state
-
-    def spelt(self, side: Side, features: Features) -> Features:
-        return under_own_names(features, [column.name for column in self.members(side).encoder.report], side)
+    def spelt(self, side: Side, features: Features, new_columns: Sequence[str] = ()) -> Features:
+        """Under the model's names for the columns. Any other but the `new_columns` is refused, as a likely typo."""
+        columns = [column.name for column in self.members(side).encoder.report]
+        return under_own_names(features, columns + [name for name in new_columns if not named(columns, name)], side)
 
 
 def rehearse(path: Path) -> None:

@@ -59,8 +59,8 @@ class Service:
     async def read(self, question: Callable[Concatenate[Served, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         return await asyncio.wrap_future(self._reader.submit(lambda: question(self.served, *args, **kwargs)))
 
-    async def put(self, side: Side, rows: Iterable[tuple[str, Features]]) -> int:
-        return await self._write(self._live.put, side, rows)
+    async def put(self, side: Side, rows: Iterable[tuple[str, Features]], new_columns: Sequence[str] = ()) -> int:
+        return await self._write(self._live.put, side, rows, new_columns)
 
     async def merge(self, user: str, into: str) -> bool:
         """False if the two were one already."""

@@ -20,7 +20,7 @@ class History(TypedDict):
 
 
 def history_of(served: Served, user: str, offset: int, k: int) -> History:
-    events = latest_events(served, user).select("item_id", "timestamp", "event", verdict=_VERDICT)
+    events = latest_events(served, user, weighed=True).select("item_id", "timestamp", "event", verdict=_VERDICT)
     counts = events["verdict"].value_counts(sort=True)
     page = json_rows(events.slice(offset, k), item_id=served.members("item").ids)
     return History(verdicts=dict(counts.iter_rows()), events=page)

@@ -58,8 +58,8 @@ def _check_url_ids(served: Served, side: Side, ids: list[str]) -> None:
 def add_writes(app: FastAPI, site: Site) -> None:
     service = site.service
 
-    async def put(side: Side, rows: list[tuple[str, Features]]) -> Stored:
-        return Stored(stored=await service.put(side, rows))
+    async def put(side: Side, rows: list[tuple[str, Features]], new_columns: list[str]) -> Stored:
+        return Stored(stored=await service.put(side, rows, new_columns))
 
     async def remove(side: Side, in_url: list[str], body: IdsInBody | None = None) -> Removed:
         if not (in_url or body):
@@ -87,12 +87,12 @@ def add_writes(app: FastAPI, site: Site) -> None:
     @app.put("/items", tags=["Tell"])
     async def put_items(body: Items) -> Stored:
         """Add items, or change some of their values."""
-        return await put("item", [(row.item_id, row.model_extra or {}) for row in body.items])
+        return await put("item", [(row.item_id, row.model_extra or {}) for row in body.items], body.new_columns)
 
     @app.put("/users", tags=["Tell"])
     async def put_users(body: Users) -> Stored:
         """Add users, or change some of their values."""
-        return await put("user", [(row.user_id, row.model_extra or {}) for row in body.users])
+        return await put("user", [(row.user_id, row.model_extra or {}) for row in body.users], body.new_columns)
 
     @app.delete("/items/{item_id:path}", tags=["Tell"])
     async def remove_item(item_id: UrlId, _: Annotated[Strict, Query()]) -> Removed:
