@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from nvhcf.data.files.text import decode
 from nvhcf.data.settings import DataSettings
 from nvhcf.errors import InputError
 
@@ -51,7 +52,7 @@ class Settings(DataSettings):
     @classmethod
     def from_toml(cls, path: str | PathLike[str], **overrides: Any) -> Self:
         try:
-            return cls(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) | overrides)
+            return cls(**tomllib.loads(decode(Path(path).read_bytes())[0]) | overrides)
         except (OSError, ValueError) as error:
             raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -299,6 +299,11 @@ def test_the_log_given_as_a_feature_table_tells_nothing_of_other_rows(copy):
     assert read(ORDERS, copy, copy).user_rows.table.columns == ["country"]
 
 
+def test_columns_of_the_log_that_vary_within_an_id_are_no_feature_table():
+    tidy = Tidy.read(EXPORT, EXPORT.select("user_id", "description"), EXPORT.select("item_id", "country"), Settings())
+    assert tidy.tables.users is tidy.tables.items is None
+
+
 def test_tidy_tables_give_the_data_of_the_export_and_a_schema_for_it():
     export = EXPORT.rename({"user_id": "Customer ID", "date": "t_dat"}).with_columns(product_qty=STARS)
     export = export.with_columns(pl.when(pl.col("order_id") % 10 > 0).then("Customer ID"))

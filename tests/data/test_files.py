@@ -1,9 +1,12 @@
 import csv
 import gzip
 import io
+import os
 import zipfile
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from hypothesis import HealthCheck, given, settings
@@ -14,6 +17,7 @@ from nvhcf.data.files import delimited, limits
 from nvhcf.data.files.tables import read_table
 from nvhcf.data.settings import DataSettings
 from nvhcf.errors import DataWarning, InputError
+from nvhcf.settings import Settings
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -330,3 +334,65 @@ def test_files_that_unpack_past_the_limit_are_refused(file, monkeypatch):
     for data in (gzip.compress(bytes(2**21)), workbook.getvalue()):
         with pytest.raises(InputError, match="unpacks to more than"):
             read_table(file(data))
+
+
+def test_a_jobs_unfinished_output_is_no_data(tmp_path, file):
+    file("user,item\n1,7\n", "_log/_day=1/part-0.csv")
+    file("user,item\n2,7\n", "_log/_temporary/0/part-1.csv")
+    assert read_table(tmp_path / "_log").rows() == read_table(tmp_path / "_log/**/*.csv").rows() == [("1", "7", "1")]
+
+
+def test_a_time_zone_may_be_an_offset(tmp_path):
+    table = pa.table({"user": [1], "item": [2], "time": pa.array([1_700_000_000], pa.timestamp("s", "+05:30"))})
+    pq.write_table(table, tmp_path / "log.parquet")
+    before = dict(os.environ)
+    for log in (table, table.to_pandas(), tmp_path / "log.parquet"):
+        assert read_dataset(log).events.time.tolist() == [1_700_000_000]
+    assert os.environ == before
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "Tue Nov 14 2023 23:13:20 GMT+0100 (Central European Standard Time)",
+        "Tue Nov 14 22:13:20 2023",
+        "Tue Nov 14 22:13:20 UTC 2023",
+        "Tue Nov 14 14:13:20 -0800 2023",
+        "Tue Nov 14 14:13:20 PST 2023",
+        "Tue, 14 Nov 2023 22:13:20 GMT",
+        "2023-11-14 23:13:20 +0100 CET",
+        "2023-11-14 22:13:20.000 UTC",
+        "2023-11-15T03:43:20+05:30[Asia/Kolkata]",
+        "14/Nov/2023:22:13:20 +0000",
+        "14NOV2023:22:13:20",
+        "20231114T221320Z",
+        "20231114221320",
+        "14-NOV-23 10.13.20.000000 PM",
+        "Nov 14 2023 10:13:20PM",
+        "November 14, 2023 at 10:13:20 PM",
+        "/Date(1700000000000)/",
+    ],
+)
+def test_times_as_other_programs_write_them(written):
+    assert read_dataset({"user": [1], "item": [2], "zork": [written]}).events.time.tolist() == [1_700_000_000]
+
+
+def test_a_far_cell_in_a_workbook_is_named(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        book.add_worksheet().write_row(0, 0, ["user", "item"])
+        notes = book.add_worksheet()
+        notes.write("A1", "near")
+        notes.write("XFD1048576", "far")
+    with pytest.raises(InputError, match=r"sheet2 .* column XFD and row 1,048,576"):
+        read_table(tmp_path / "log.xlsx")
+
+
+def test_text_in_another_script_is_never_garbled(file):
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(file("sku,title\n1,Красная шапка\n2,Синий шарф\n".encode("cp1251")))
+    assert read_table(file("sku,title\n1,Größe ação\n".encode("cp1252")))["title"][0] == "Größe ação"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp1252"])
+def test_a_settings_file_as_windows_saves_it(file, encoding):
+    assert Settings.from_toml(file('user_column = "Käufer"\r\n'.encode(encoding))).user_column == "Käufer"

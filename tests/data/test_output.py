@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import polars as pl
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from nvhcf.data.files.output import printable, write_parts
 from nvhcf.data.files.tables import read_table
-from nvhcf.errors import InputError
+from nvhcf.errors import DataWarning, InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some ids")
 
 ids = st.text("=+-@'\"\\,;| \t\r\n\x1b\x00\x9b\u202e\u00a0é07a", min_size=1, max_size=6) | st.text(min_size=1)
 
@@ -21,7 +24,15 @@ def test_text_stays_text_and_comes_back_exactly(tmp_path, values, suffix):
     assert read_table(path).rows() == [(*pair, "-1.5") for pair in zip(values, values[::-1], strict=True)]
     with path.open(encoding="utf-8", newline="") as file:
         for row in csv.reader(file, delimiter="," if suffix == ".csv" else "\t"):
-            assert all(cell == printable(cell) and not cell.lstrip().startswith(tuple("=+-@")) for cell in row[:2])
+            assert all(cell == printable(cell) for cell in row[:2])
+            assert all(re.fullmatch(r"[+-][\d.]+", cell) for cell in row[:2] if cell.lstrip().startswith(tuple("=+-@")))
+
+
+def test_a_phone_number_stays_as_it_is_and_a_changed_id_is_mentioned():
+    stream = io.StringIO()
+    with pytest.warns(DataWarning, match="Some ids in item_id have a leading apostrophe"):
+        write_parts([pl.DataFrame({"user_id": ["+447700900123"], "item_id": ["+1+1"]})], stream)
+    assert stream.getvalue() == "user_id,item_id\n+447700900123,'+1+1\n"
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])

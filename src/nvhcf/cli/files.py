@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from nvhcf.cli.console import note
+from nvhcf.data.files.urls import is_url
 from nvhcf.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
@@ -19,9 +20,16 @@ if TYPE_CHECKING:
 TABLES = ("interactions", "users", "items")
 
 
-def tables_in(folder: Path) -> dict[str, Path]:
+def path_or_url(text: str) -> Path | str:
+    """A URL stays text, as a path would lose its double slashes."""
+    return text if is_url(text) else Path(text)
+
+
+def tables_in(folder: Path | str) -> dict[str, Path]:
     """The tables of a folder that is laid out by role, such as interactions.csv and items.parquet. Otherwise none."""
-    entries = sorted(path for path in folder.iterdir() if ".nvhcf" not in path.suffixes) if folder.is_dir() else []
+    if isinstance(folder, str) or not folder.is_dir():
+        return {}
+    entries = sorted(path for path in folder.iterdir() if ".nvhcf" not in path.suffixes)
     tables = {_role(path): path for path in entries if _role(path) in TABLES}
     if "interactions" not in tables:
         return {}
@@ -54,7 +62,7 @@ def write_tables(tables: Iterable["pl.DataFrame | None"], folder: Path, suffix: 
             write_parts([table], folder / f"{role}{suffix}")
 
 
-def check_output(out: Path, inputs: Iterable[Path | None] = (), option: str = "--out") -> None:
+def check_output(out: Path, inputs: Iterable[Path | str | None] = (), option: str = "--out") -> None:
     """Refuse an output that cannot be written, or that would take the place of an input."""
     from nvhcf.data.files.tables import table_paths
 
@@ -66,11 +74,12 @@ def check_output(out: Path, inputs: Iterable[Path | None] = (), option: str = "-
         return
     if not (out.is_file() and os.access(out, os.W_OK)):
         raise InputError(f"Cannot write {out}: it is not a writable file. Choose another {option}.")
-    if any(out.samefile(path) for given in filter(None, inputs) for path in table_paths(_expanded(given))):
+    paths = (given for given in inputs if isinstance(given, Path))
+    if any(out.samefile(path) for given in paths for path in table_paths(_expanded(given))):
         raise InputError(f"{out} is an input of this command, and would be lost. Choose another {option}.")
 
 
-def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path | None]) -> None:
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path | str | None]) -> None:
     """`check_output` for the file that each option names. No two may be the same."""
     given = {option: path for option, path in outputs.items() if path}
     if len({path.resolve() for path in given.values()}) < len(given):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 from typer import Argument, Option
 
-from nvhcf.cli.files import tables_in
+from nvhcf.cli.files import path_or_url, tables_in
 from nvhcf.data.settings import DataSettings
 from nvhcf.errors import InputError
 
@@ -32,6 +32,7 @@ Threads = Annotated[
 ]
 Values = list[str] | None
 File = Path | None
+Location = Path | str  # of a table: text is a URL
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `nvhcf train`.")]
 Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of each list.")]
 Index = Annotated[bool, Option("--index", help="Search a faiss index: faster for a huge catalogue, and approximate.")]
@@ -54,13 +55,13 @@ _SPELLINGS: dict[object, tuple[Any, str | None]] = {
 class DataOptions:
     """Which tables to read, and how."""
 
-    interactions: Path
-    users: list[Path]
-    items: list[Path]
+    interactions: Location
+    users: list[Location]
+    items: list[Location]
     config: Path | None
     overrides: dict[str, Any]
 
-    def paths(self) -> list[Path | None]:
+    def paths(self) -> list[Location | None]:
         """Everything that must survive the command, even a table of a folder that an option stands in for."""
         in_folder = tables_in(self.interactions).values()
         return [*(in_folder or [self.interactions]), *self.users, *self.items, self.config]
@@ -73,7 +74,7 @@ class DataOptions:
         given = {name: value for name, value in (self.overrides | more).items() if value is not None}
         return Settings.from_toml(self.config, **given) if self.config else Settings(**given)
 
-    def tables(self) -> tuple[Path, list[Path] | Path | None, list[Path] | Path | None]:
+    def tables(self) -> tuple[Location, list[Location] | Path | None, list[Location] | Path | None]:
         found = tables_in(self.interactions)
         interactions = found.get("interactions", self.interactions)
         return interactions, self.users or found.get("users"), self.items or found.get("items")
@@ -90,15 +91,16 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command, assigned=("__name__", "__doc__"))
     def run(
         interactions: Annotated[
-            Path, Argument(help="The event log: a file, a glob, or a folder of parts or of interactions, users, items.")
+            str, Argument(help="The event log: a file, glob, URL, or folder of parts or of interactions, users, items.")
         ],
-        users: Annotated[list[Path] | None, Option(metavar="FILE", help="What is known of users. Repeatable.")] = None,
-        items: Annotated[list[Path] | None, Option(metavar="FILE", help="What is known of items. Repeatable.")] = None,
+        users: Annotated[Values, Option(metavar="FILE", help="What is known of users. Repeatable.")] = None,
+        items: Annotated[Values, Option(metavar="FILE", help="What is known of items. Repeatable.")] = None,
         config: Annotated[Path | None, Option(metavar="FILE", help="Settings in TOML. Options override them.")] = None,
         **others: Any,
     ) -> None:
         overrides = {name: _setting_value(name, others.pop(name)) for name in DataSettings.model_fields}
-        command(DataOptions(interactions, users or [], items or [], config, overrides), **others)
+        user_tables, item_tables = (list(map(path_or_url, texts or [])) for texts in (users, items))
+        command(DataOptions(path_or_url(interactions), user_tables, item_tables, config, overrides), **others)
 
     tables = list(signature(run, follow_wrapped=False).parameters.values())[:-1]
     own = list(signature(command).parameters.values())[1:]

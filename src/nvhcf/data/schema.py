@@ -24,6 +24,7 @@ from nvhcf.data.features.catalogue import KeyedTable, combine, keyed_tables, loc
 from nvhcf.data.features.encoder import FeatureEncoder
 from nvhcf.data.features.log_columns import fold_columns
 from nvhcf.data.features.types import FeatureType
+from nvhcf.data.features.vectors import Vectors
 from nvhcf.data.files.frames import FrameKind
 from nvhcf.data.files.layout import Source, count
 from nvhcf.data.files.tables import Table, blaming, id_column
@@ -128,6 +129,12 @@ class Schema:
         new = ids.set(pl.Series(known.lookup(ids) >= 0), None)
         folded = fold_columns(source, new, names, np.full(len(new), np.nan), side)
         return pl.DataFrame([folded.ids.alias(self.keys[side][0]), *folded.frame]) if new.count() else None
+
+    def load_text_model(self) -> None:
+        """Load it now if there is one, so that a missing or changed one stops a server's start and not a request."""
+        for _, encoding in (*self.user_encoder.encodings, *self.item_encoder.encodings):
+            if isinstance(encoding, Vectors):
+                encoding.load_text_model()
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -33,6 +33,21 @@ _STAMP = (
     r"(?:(?:t|,? +)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hours>\d\d?):?(?<zone_minutes>\d\d)?)?)?$"
 )
+_HABITS = [
+    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+    (r" ?(\([\w ]+\)|\[[\w/+-]+\])$", ""),  # JavaScript and Java name the zone after its offset
+    (r"^([a-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", "${1} ${2} ${4} ${3}"),  # C's ctime, Unix's date
+    (r"([+-]\d{4}) [\w+-]+( m=\S+)?$", "${1}"),  # Go names the zone after its offset
+    (r"^(\d\d)/?([a-z]{3})/?(\d{4}):", "${1}-${2}-${3} "),  # Apache, SAS
+    (r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)", "${1}-${2}-${3}t${4}:${5}:${6}"),  # ISO 8601's basic format
+    (r" (\d\d)\.(\d\d)\.(\d\d)", " ${1}:${2}:${3}"),  # Oracle
+    (r"^([a-z]{3})  (\d)", "${1} ${2}"),  # SQL Server
+    (r"^/date\((\d+)([+-]\d{4})?\)/$", "${1}"),  # .NET
+    (" at ", " "),
+]
+# Those that mean one offset only, so neither CST nor IST.
+_ZONES = {"cet": "+1", "cest": "+2", "eet": "+2", "eest": "+3", "msk": "+3", "jst": "+9", "kst": "+9", "aest": "+10"}
+_ZONES |= {"aedt": "+11", "est": "-5", "edt": "-4", "cdt": "-5", "mst": "-7", "mdt": "-6", "pst": "-8", "pdt": "-7"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(?:(Z)|([+-]\d\d:?\d\d))?)?")
 _SPREADSHEET_1970, _SPREADSHEET_2064 = 25_569, 60_000
 
@@ -160,6 +175,10 @@ def _counted_times(numbers: pl.Series) -> pl.Series:
         dates = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
         if dates.null_count() == numbers.null_count():
             return dates.cast(TIME)
+    if low >= 1950_01_01_000000 and high <= 2100_12_31_240000:
+        times = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False)
+        if times.null_count() == numbers.null_count():
+            return times
     count = pl.col(numbers.name)
     if low >= _SPREADSHEET_1970 and high <= _SPREADSHEET_2064:
         micros = ((count - _SPREADSHEET_1970) * 86_400e3).round() * 1e3
@@ -191,7 +210,7 @@ def _any_times(text: pl.Series, day_first: bool | None) -> pl.Series:
         unclear = (first != second) & (first <= 12) & (second <= 12)
         if unclear.any():
             raise value_error(text, unclear, "may have the day or the month first", _settle("day_first"))
-    return _by_distinct(text, lambda distinct: _written_times(_tidy(distinct), day_first))
+    return _by_distinct(text, lambda distinct: _written_times(_without_programs_habits(_tidy(distinct)), day_first))
 
 
 def _day_and_month(tidy: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -199,12 +218,20 @@ def _day_and_month(tidy: pl.Series) -> tuple[pl.Series, pl.Series]:
     return first, second
 
 
+def _without_programs_habits(tidy: pl.Series) -> pl.Series:
+    """Programs' default spellings of a time, as a date, a clock time and an offset."""
+    for pattern, plain in _HABITS:
+        tidy = tidy.str.replace(pattern, plain)
+    zone = tidy.str.extract(r"[\dm] ([a-z]{3,4})$")
+    offset = zone.replace_strict(_ZONES, default=None, return_dtype=pl.String)
+    return (tidy.str.replace(r"[a-z]+$", "") + offset).fill_null(tidy)
+
+
 def _written_times(tidy: pl.Series, day_first: bool | None) -> pl.Series:
     if day_first is None:  # every value speaks for itself
         return _written_times(tidy, True).zip_with(_day_and_month(tidy)[0] > 12, _written_times(tidy, False))
     year_first = (
-        tidy.str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
-        .str.replace(_YEAR_LAST, "${3}-${2}-${1}" if day_first else "${3}-${1}-${2}")
+        tidy.str.replace(_YEAR_LAST, "${3}-${2}-${1}" if day_first else "${3}-${1}-${2}")
         .str.replace(rf"^(\d\d?)(?:st|nd|rd|th|\.)?[- ]{_MONTH},?[- ](\d{{4}}|\d\d)\b", "${3}-${2}-${1}")
         .str.replace(rf"^{_MONTH} (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})\b", "${3}-${1}-${2}")
         .str.replace(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]", "${1}-${2}-${3}")

@@ -1,10 +1,12 @@
 import json
 import os
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 from nvhcf.data.features import vectors
 from nvhcf.data.features.encoder import FeatureEncoder
@@ -31,22 +33,32 @@ def test_missing_and_broken_vectors_are_empty():
 
 
 def test_an_embedding_stands_beside_the_words(monkeypatch):
-    class LetterCounts:
+    class LetterCounts(torch.nn.Linear):
         def encode(self, texts, **_):
             return np.array([np.bincount(list(text.encode()), minlength=128) for text in texts], np.float32)
 
-    monkeypatch.setattr(vectors, "_load", lambda name: LetterCounts())
+    monkeypatch.setattr(vectors, "_load", lambda name: LetterCounts(2, 2))  # other weights at each load
     fitted, matrix = FeatureEncoder.fit(TITLES, text_model="letters")
     assert [(block.name, block.type) for block in fitted.blocks] == [("title", "text"), ("title", "vector")]
     assert (matrix[:, :2] != FeatureEncoder.fit(TITLES)[1]).nnz == 0
     assert np.linalg.norm(matrix[:, 2:].toarray(), axis=1) == pytest.approx([1, 1, 1, 0, 1, 1])
     reloaded = FeatureEncoder.from_dict(json.loads(json.dumps(fitted.to_dict())))
     assert reloaded.transform(TITLES).toarray() == pytest.approx(matrix.toarray(), abs=1e-6)
+    vectors._revision.cache_clear()
+    with pytest.raises(InputError, match="'letters' has other weights here"):
+        reloaded.transform(TITLES)
+
+
+def test_a_release_that_runs_a_folders_code_is_refused(monkeypatch):
+    old = SimpleNamespace(SentenceTransformer=None, __version__="5.7.0")
+    monkeypatch.setitem(sys.modules, "sentence_transformers", old)
+    with pytest.raises(InputError, match=r"5\.7\.0 would run code"):
+        FeatureEncoder.fit(TITLES, text_model="any-model")
 
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"nvhcf\[text\]"):
+    with pytest.raises(InputError, match=r"\.\[text\]"):
         FeatureEncoder.fit(TITLES, text_model="any-model")
 
 

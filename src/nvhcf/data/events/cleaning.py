@@ -9,7 +9,7 @@ import polars as pl
 from nvhcf.data.columns import SIDES, Role, Side, says
 from nvhcf.data.events.baskets import basket_ids
 from nvhcf.data.events.contents import Contents
-from nvhcf.data.events.roles import RETURNED, VALUE
+from nvhcf.data.events.names import RETURNED, VALUE
 from nvhcf.data.events.types import is_rating
 from nvhcf.data.files.layout import Source
 from nvhcf.data.files.tables import id_column

@@ -12,7 +12,7 @@ _NEARLY_ALL = 0.9
 _FEW_VALUES = 250
 _ENOUGH_REPEATS = 30
 _EPOCHS = [(6e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]  # 1989 to 2039, in seconds or finer
-_DIGIT_DATES = 1950_01_01, 2039_12_31
+_DIGIT_DATES = [(1950_01_01, 2039_12_31), (1950_01_01_000000, 2039_12_31_240000)]
 _SPREADSHEET_DAYS = 32_000, 51_000
 _LIFETIME = 30 * 365  # days
 
@@ -69,7 +69,7 @@ class Contents:
             return len(self._values) > 0
         if not len(self.numbers):
             return _mostly(self.times)
-        ranges = [*_EPOCHS, _DIGIT_DATES, *[_SPREADSHEET_DAYS] * named_so]
+        ranges = [*_EPOCHS, *_DIGIT_DATES, *[_SPREADSHEET_DAYS] * named_so]
         return any(self.numbers.is_between(*ends).mean() >= _NEARLY_ALL for ends in ranges) and _mostly(self.times)  # type: ignore[operator]
 
     @cached_property

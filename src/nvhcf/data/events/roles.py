@@ -22,45 +22,14 @@ from nvhcf.data.columns import (
     says,
     usual,
 )
+from nvhcf.data.events import names
 from nvhcf.data.events import types as event_types
 from nvhcf.data.events.contents import Contents, is_fixed_by
 from nvhcf.data.settings import DataSettings, option
 from nvhcf.errors import InputError
 
 LOG_ROLES: tuple[Role, ...] = get_args(Role)
-ROLES = tuple(role for role in LOG_ROLES if role != "basket")
 
-# Words in a column's name. Each counts only if the values agree.
-QUANTITY = "qty|quantity|units|pieces|menge"
-RETURNED = "returns?|returned|refund(ed)?|cancell?ed|voided"
-VALUE = "value"
-_VAGUE_RATING = "score|overall|votes?|grade|note"
-_VERDICT = "liked?|recommend(ed|s)?|voted up|thumbs up|positive|relevant"
-_OUTCOME = "click(ed)?|label|target|outcome|y|response|reward|converted|conversion|purchased?|bought|watched"
-_VAGUE_EVENT = "type|kind|interaction|activity|feedback|status|state|event|action|orderstatus|transactiontype"
-_VAGUE_BASKETS = ("name", "order", "number", "id", "reference", "ref")
-_TIME = "dat|dt|date|day|time|ts|timestamp|datetime|at|on|when"
-_TIME_OF_EVENT = ("order(ed)?|purchased?|event|transaction|invoice|sale|placed", "created|added")
-_TIME_AFTERWARDS = (
-    r"deliver\w*|ship\w*|dispatch\w*|fulfil\w*|paid|payment|approv\w*|due|estimated|update\w*|modif\w*|end|ended|"
-    rf"complet\w*|expir\w*|load\w*|ingest\w*|export\w*|sync\w*|sent|received|processed|server|{RETURNED}"
-)
-_TIME_OF_MEMBER = r"birth\w*|born|dob|sign ?up|signed|regist\w*|join\w*|since|releas\w*|publi\w*|launch\w*"
-_CODE = "id|ids|no|nr|number|code|key|uuid|phone|version|zip|sku|ean|upc|isbn|index|idx"
-_SUMMARY = "avg|average|mean|median|num|number|total|stock|inventory|available|min|max|per|pack|predicted"
-_NEVER_NEGATIVE_FEEDBACK = (
-    r"profit|margin|discount|lat\w*|lon\w*|lng|offset|zone|timezone|tz|delta|diff\w*|change|balance|temp\w*|stock|"
-    "points|delay|days|age|rank|position"
-)
-# Columns that logs often have, whose small numbers or yes and no are not feedback.
-_CONTEXT = (
-    rf"{_CODE}|{_SUMMARY}|{QUANTITY}|{_NEVER_NEGATIVE_FEEDBACK}|counts?|price|cost|amount|revenue|sales|tax\w*|fee|pct|percent|"
-    r"line|lineitem|pos|slot|page|seq\w*|step|hour|day|dow|weekday|weekend|week|month|quarter|year|season|holiday|"
-    r"size|length|duration|seconds|minutes|weight|device|mobile|platform|browser|os|channel|source|store|shop|region|"
-    r"country|category|type|tier|level|segment|group|variant|test|gift|promo\w*|coupon|sale|campaign|ship\w*|delivery|"
-    r"express|priority|payment|paid|installments|verified|new|first|repeat|reordered|returning|member|subscri\w*|"
-    r"marketing|newsletter|guest|online|active|logged|spoiler|helpful\w*|useful|funny|cool|gender|sex|fold|split|train"
-)
 _FEWEST_ROWS = 20  # below this, any few numbers look like a scale
 
 
@@ -149,7 +118,7 @@ class _Search:
             ids = self.frame[name].drop_nulls()
             if not ids.dtype.is_nested() and ids.n_unique() < len(ids):  # an id for each line is no basket
                 return name
-        for name in (name for name in self.free if name_key(name) in _VAGUE_BASKETS):
+        for name in (name for name in self.free if name_key(name) in names.VAGUE_BASKETS):
             if is_fixed_by(self.frame, name, str(self.roles["item"]), user):
                 is_numbered = self.frame[name].cast(pl.String).str.starts_with("#").all()
                 if is_numbered or not self._describes("user", name):
@@ -170,9 +139,9 @@ class _Search:
     def _type_weights(self, name: str) -> set[float]:
         """The weights of a column's values, if they are event types or the statuses of orders."""
         column, given = self.free[name], self.settings.event_weights
-        if says(name, RETURNED) and column.is_yes_or_no and not given:
+        if says(name, names.RETURNED) and column.is_yes_or_no and not given:
             return {1, -1}
-        is_vague = says(name, _VAGUE_EVENT)
+        is_vague = says(name, names.VAGUE_EVENT)
         if not column.labels or (not is_vague and len(column.numbers)):
             return set()
         weights = event_types.by_key(given or event_types.usual_weights(with_ratings=True))
@@ -192,9 +161,13 @@ class _Search:
         found_by_values = [
             name
             for name, column in self.free.items()
-            if (says(name, VALUE) and has_rating_events and len(column.numbers))
-            or (says(name, _VAGUE_RATING) and not says(name, f"{_SUMMARY}|counts?") and self._holds_scores(column))
-            or (says(name, _VERDICT) and column.is_yes_or_no and not event)
+            if (says(name, names.VALUE) and has_rating_events and len(column.numbers))
+            or (
+                says(name, names.VAGUE_RATING)
+                and not says(name, f"{names.SUMMARY}|counts?")
+                and self._holds_scores(column)
+            )
+            or (says(name, names.VERDICT) and column.is_yes_or_no and not event)
         ]
         return only([name for name in found_by_values if not self._describes_either(name)], "rating")
 
@@ -211,18 +184,18 @@ class _Search:
 
     def _outcomes(self) -> list[str]:
         """Columns such as `is_click`, in which a no means only seen."""
-        named_so = [name for name, column in self.free.items() if says(name, _OUTCOME) and column.is_yes_or_no]
-        return [name for name in named_so if not says(name, _CONTEXT) and not self._describes_either(name)]
+        named_so = [name for name, column in self.free.items() if says(name, names.OUTCOME) and column.is_yes_or_no]
+        return [name for name in named_so if not says(name, names.CONTEXT) and not self._describes_either(name)]
 
     def _by_name(self, role: Role) -> str | None:
         """A rating or a weight. Joined exports carry a product's mean rating, or its kilograms, on each of its rows."""
-        names = list(self.free)
+        free = list(self.free)
         left_out = None
-        while found := likely(tuple(names), role):
+        while found := likely(tuple(free), role):
             if own := [name for name in found if self._is_feedback(name, role)]:
                 return only(own, role)
             left_out = left_out or next((name for name in found if usual((name,), role)), None)
-            names = [name for name in names if name not in found]
+            free = [name for name in free if name not in found]
         if left_out:
             self.roles[role] = None  # or a later table would be read by that name
             self.warnings.append(
@@ -234,7 +207,7 @@ class _Search:
     def _is_feedback(self, name: str, role: Role) -> bool:
         column = self.free[name]
         if not usual((name,), role):
-            is_summary = says(name, f"{_SUMMARY}|{'counts?' if role == 'rating' else RETURNED}")
+            is_summary = says(name, f"{names.SUMMARY}|{'counts?' if role == 'rating' else names.RETURNED}")
             if is_summary or not len(column.numbers):
                 return False
             return not self._describes_either(name) or (role == "weight" and column.span[0] == column.span[1])
@@ -251,12 +224,12 @@ class _Search:
         if len(self.free) == len(by_name) == 1:
             return by_name[0]
         dated = [name for name in self.free if self._may_be_the_time(name)]
-        unclear = [name for name in dated if self._describes("user", name) and not says(name, _TIME_OF_EVENT[0])]
+        unclear = [name for name in dated if self._describes("user", name) and not says(name, names.TIME_OF_EVENT[0])]
         own = [name for name in dated if name not in unclear]
-        first = [name for name in own if name in by_name or not says(name, _TIME_AFTERWARDS)]
+        first = [name for name in own if name in by_name or not says(name, names.TIME_AFTERWARDS)]
         choices = [
             usual(tuple(first), "timestamp"),
-            *([name for name in first if says(name, pattern)] for pattern in _TIME_OF_EVENT),
+            *([name for name in first if says(name, pattern)] for pattern in names.TIME_OF_EVENT),
             first,
             by_name,
             [name for name in own if self.free[name].filled > 0.9],
@@ -270,18 +243,20 @@ class _Search:
 
     def _may_be_the_time(self, name: str) -> bool:
         column = self.free[name]
-        if says(name, f"{_TIME_OF_MEMBER}|{_CODE}") or column.filled < 0.2:
+        if says(name, f"{names.TIME_OF_MEMBER}|{names.CODE}") or column.filled < 0.2:
             return False
-        return column.holds_times(named_so=says(name, _TIME)) and not self._describes("item", name)
+        return column.holds_times(named_so=says(name, names.TIME)) and not self._describes("item", name)
 
-    def _finest(self, names: Sequence[str]) -> Sequence[str]:
+    def _finest(self, columns: Sequence[str]) -> Sequence[str]:
         """Of columns that tell one time, such as a date and a timestamp, the one that tells it best."""
-        if len(names) < 2 or not all(self.free[name].filled == 1 and self.free[name].times.count() for name in names):
-            return names
-        days = pl.DataFrame({name: self.free[name].times.dt.epoch("d") for name in names})
+        if len(columns) < 2 or not all(
+            self.free[name].filled == 1 and self.free[name].times.count() for name in columns
+        ):
+            return columns
+        days = pl.DataFrame({name: self.free[name].times.dt.epoch("d") for name in columns})
         apart = days.max_horizontal() - days.min_horizontal()
-        distinct = [self.frame[name].n_unique() for name in names]
-        return [names[distinct.index(max(distinct))]] if (apart <= 1).all() else names
+        distinct = [self.frame[name].n_unique() for name in columns]
+        return [columns[distinct.index(max(distinct))]] if (apart <= 1).all() else columns
 
     def _doubt_the_rest(self) -> None:
         """Columns under unknown names that hold what feedback holds."""
@@ -292,18 +267,18 @@ class _Search:
         for name, column in self.free.items():
             if column.filled * len(self.frame) < _FEWEST_ROWS:
                 continue
-            is_unknown = not says(name, _CONTEXT)
+            is_unknown = not says(name, names.CONTEXT)
             tops = (5, 10) if is_order_export else (5, 10, 100)
             if is_unknown and column.is_yes_or_no:
                 if may_be_rated and may_be_weighed and not is_order_export:
                     self._doubt(name, "holds yes or no, which may say whether a row is a like", "weight")
             elif is_unknown and may_be_rated and any(map(column.is_rating_scale, tops)) and not column.looks_counted:
                 self._doubt(name, "holds {:g} to {:g}, which may be ratings".format(*column.span), "rating")
-            elif may_be_weighed and not (weight and says(weight, QUANTITY)) and self._may_hold_returns(column):
+            elif may_be_weighed and not (weight and says(weight, names.QUANTITY)) and self._may_hold_returns(column):
                 self._doubt(name, "has negative values, which may be returns", "weight")
 
     def _may_hold_returns(self, column: Contents) -> bool:
-        if self.roles.get("rating") or says(column.name, f"{_NEVER_NEGATIVE_FEEDBACK}|{_CODE}|x|y"):
+        if self.roles.get("rating") or says(column.name, f"{names.SIGNED_MEASURE}|{names.CODE}|x|y"):
             return False
         event = self.roles.get("event")
         if event and any(map(event_types.is_return, Contents(self.frame[event]).labels)):

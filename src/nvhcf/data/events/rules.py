@@ -17,8 +17,9 @@ from nvhcf.data.events.baskets import hash_baskets
 from nvhcf.data.events.cleaning import Cleaning
 from nvhcf.data.events.identities import refuse_rounded
 from nvhcf.data.events.logs import Floats, RawLog, parse_log
+from nvhcf.data.events.names import QUANTITY
 from nvhcf.data.events.ratings import LIKED_FROM, LOWEST_RATING, like_threshold, unrated_marks
-from nvhcf.data.events.roles import LOG_ROLES, QUANTITY
+from nvhcf.data.events.roles import LOG_ROLES
 from nvhcf.data.faults import BadValues, Fault
 from nvhcf.data.files.layout import Source, count
 from nvhcf.data.settings import DataSettings, option
@@ -26,6 +27,8 @@ from nvhcf.data.values import is_day_first, uses_decimal_comma
 from nvhcf.errors import DataWarning, InputError
 
 __all__ = ["LIKED_FROM", "LOWEST_RATING", "EventRules", "end_of_log"]
+
+Weights = NDArray[np.float32]
 
 DAY = 86_400.0
 _WEIGHT_RANGE = 1e-12, 1e12  # keeps every weight, and every sum of them, inside float32
@@ -150,16 +153,10 @@ class EventRules:
         if log.type_codes is not None:
             kind = self._kinds(log, log.type_codes, event_column)
             weight = self._type_weights[kind]
-        if log.amount is not None or log.type_codes is not None:
-            amount = (
-                np.float32(1) if log.amount is None else np.nan_to_num(_bounded(log.amount / self.weight_scale), nan=1)
-            )
-            is_negative = (weight < 0) | (amount < 0)  # a return of -1 pieces is still a return
-            if is_negative.any():
-                pieces = np.where(amount == 0, 1, abs(amount)) if self.subtracts_returns else 1
-                weight = np.where(is_negative, -self._negative_units[kind] * pieces, weight * amount)
-            else:
-                weight *= amount
+        if log.amount is not None:
+            weight = self._scaled(weight, kind, np.nan_to_num(_bounded(log.amount / self.weight_scale), nan=1))
+        elif self.subtracts_returns and log.type_codes is not None:
+            weight = np.where(self._type_weights < 0, -self._negative_units, self._type_weights)[kind]
         if log.rating is not None:
             low = self._is_low(log.rating, beside_types=log.type_codes is not None)
             weight *= ~low  # arithmetic, as np.where is slow on a random mask
@@ -167,7 +164,7 @@ class EventRules:
         baskets = np.zeros(size, np.uint32) if log.basket_ids is None else hash_baskets(log.basket_ids)
         return EventLog(log.user_ids, log.item_ids, weight.astype(np.float32, copy=False), log.time, kind, baskets)
 
-    def amounts(self, weight: NDArray[np.float32], kind: NDArray[np.int16]) -> Floats:
+    def amounts(self, weight: Weights, kind: NDArray[np.int16]) -> Floats:
         """The inverse of `weigh`: the values of a weight column that give events of these kinds these weights."""
         unit = np.where(weight < 0, self._negative_units[kind], self._type_weights[kind]).astype(np.float64)
         return np.divide(weight, unit, out=np.ones(len(weight)), where=unit != 0) * self.weight_scale
@@ -181,19 +178,19 @@ class EventRules:
         """For each type, and last for none: whether a negative event of it takes back only so many pieces."""
         weights = self.event_weights.items()
         by_type = [event_types.is_return(name) if weight < 0 else self.has_quantity for name, weight in weights]
-        return np.array([*by_type, self.has_quantity]) & self.subtracts_returns
+        return np.logical_and([*by_type, self.has_quantity], self.subtracts_returns).astype(np.bool_)
 
     @cached_property
     def _spelling(self) -> DataSettings:
         return DataSettings(day_first=self.day_first, decimal_comma=self.decimal_comma)
 
     @cached_property
-    def _type_weights(self) -> NDArray[np.float32]:
+    def _type_weights(self) -> Weights:
         """The last is for an event without a type."""
         return _bounded(np.array([*self.event_weights.values(), self.event_scale]) / self.event_scale)
 
     @cached_property
-    def _negative_units(self) -> NDArray[np.float32]:
+    def _negative_units(self) -> Weights:
         """What one negative event of each kind weighs. A returned piece weighs as much as a bought one."""
         units = np.maximum(abs(self._type_weights), 1)
         units[:-1][self.returns[:-1]] = self._type_weights.max()
@@ -202,6 +199,13 @@ class EventRules:
     @cached_property
     def _kind_of(self) -> dict[str, int]:
         return {name_key(name): kind for kind, name in enumerate(self.event_weights)} | {event_types.UNTYPED: -1}
+
+    def _scaled(self, weight: Weights, kind: NDArray[np.int16], amount: Weights) -> Weights:
+        is_negative = (weight < 0) | (amount < 0)  # a return of -1 pieces is still a return
+        if not is_negative.any():
+            return weight * amount
+        pieces = np.where(amount == 0, 1, abs(amount)) if self.subtracts_returns else 1
+        return np.where(is_negative, -self._negative_units[kind] * pieces, weight * amount)
 
     def _kinds(self, log: RawLog, codes: NDArray[np.int32], column: str) -> NDArray[np.int16]:
         kinds = [self._kind(name) for name in log.types]
@@ -273,6 +277,6 @@ def _typical(values: Floats) -> float:
     return float(np.quantile(positive, 0.5, method="lower", overwrite_input=True)) if len(positive) else 1.0
 
 
-def _bounded(weights: Floats) -> NDArray[np.float32]:
+def _bounded(weights: Floats) -> Weights:
     least, most = _WEIGHT_RANGE
     return np.asarray(np.sign(weights) * np.minimum(np.maximum(abs(weights), least), most), np.float32)

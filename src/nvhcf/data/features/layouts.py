@@ -64,7 +64,7 @@ def with_variants(source: Source, key: str, logged: pl.Series | None) -> Source:
 
 def _named_parents(frame: pl.DataFrame, family: pl.Series, key: str) -> pl.Series:
     """The row that each row names as its parent, by its id (WooCommerce writes `id:17`) or its SKU."""
-    named = family.cast(pl.String).str.strip_prefix("id:").replace("0", None)
+    named = family.cast(pl.String).replace("0", None).str.strip_prefix("id:")
     parent = pl.Series(dtype=pl.Int64).clear(len(frame))
     if "parent" in name_key(family.name):
         for column in frame:

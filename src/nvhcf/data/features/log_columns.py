@@ -84,10 +84,11 @@ def _described_side(name: str, samples: Mapping[Side, pl.DataFrame], roles: Mapp
         "user": _agreement(samples["user"], roles["user"], occasion, name),
     }
     by_name = [side for side in SIDES if names_side(name, side)] or [s for s in SIDES if says(name, _NAMES[s])]
-    by_values = [side for side in ("item", "user") if (agreement[side] or 0) >= _MOSTLY]
+    by_values = [side for side in SIDES[::-1] if (agreement[side] or 0) >= _MOSTLY]
     side: Side | None = None
     if by_values:
-        side = max(by_values, key=lambda own: (round(agreement[own] or 0, 2), own in by_name))
+        ranks = [(round(agreement[own] or 0, 2), own in by_name) for own in by_values]
+        side = by_values[ranks.index(max(ranks))]
     elif by_name and (agreement[by_name[0]] is None or says(name, "price")):
         side = "item" if says(name, "price") else by_name[0]
     return None if side == "user" and says(name, _PERSONAL) else side

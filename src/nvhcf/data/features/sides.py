@@ -15,6 +15,7 @@ from nvhcf.data.ids import IdMap, spelt_once
 from nvhcf.data.settings import DataSettings
 
 _FEWEST_ROWS = 20
+_MOSTLY_ONE = 1.1  # values an id
 
 
 def own_tables(log: FittedLog, given: Table, side: Side, settings: DataSettings) -> list[KeyedTable]:
@@ -53,7 +54,9 @@ def _without_events(source: Source, log: FittedLog, side: Side) -> Source | None
     for role, name in log.columns.items():
         if found := named(frame.columns, name) or next(iter(likely(tuple(frame.columns), role)), None):
             keys[role] = found
-    if "user" not in keys or "item" not in keys or not _repeats_the_log(source, keys, log, side):
+    if side in keys and not all(own in keys for own in SIDES):
+        return _without_logged_columns(source, keys[side], log)
+    if side not in keys or not _repeats_the_log(source, keys, log, side):
         return source
     names = [name for name in describes(frame, side, keys) if not named(log.source.frame.columns, name)]
     if not names:
@@ -62,6 +65,18 @@ def _without_events(source: Source, log: FittedLog, side: Side) -> Source | None
     folded = fold_columns(source, id_column(source, keys[side]), names, np.full(len(frame), np.nan), side)
     note = f"it repeats the log, so all but {listed(names)} is left out"
     return replace(source, frame=folded.frame.insert_column(0, folded.ids), notes=[*source.notes, note])
+
+
+def _without_logged_columns(source: Source, key: str, log: FittedLog) -> Source | None:
+    """Without the log's columns in which an id has several values, such as the titles of all that a user has bought."""
+    frame = source.frame.filter(pl.col(key).is_not_null())
+    shared = [name for name in frame.columns if name != key and named(log.source.frame.columns, name)]
+    ids = frame[key].n_unique() if shared else 0
+    repeated = [name for name in shared if len(frame.select(key, name).drop_nulls().unique()) > _MOSTLY_ONE * ids]
+    if not repeated:
+        return source
+    log.source.notes.append(f"left out {listed(repeated)} of {source.name}, which repeats the log")
+    return replace(source, frame=source.frame.drop(repeated)) if len(repeated) < frame.width - 1 else None
 
 
 def _repeats_the_log(source: Source, keys: dict[Role, str], log: FittedLog, side: Side) -> bool:

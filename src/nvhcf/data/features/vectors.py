@@ -6,12 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from xxhash import xxh3_64
 
 from nvhcf.data.features.entries import Entries, Floats, Indices, parts, unit_rows
 from nvhcf.errors import InputError
 
 MAX_DIMENSIONS = 48  # longer vectors keep their principal components, so that the matrix stays cheap
 _SAMPLE_ROWS = 10_000
+_FIRST_SAFE_RELEASE = 6
+_INSTALL = "In the clone, run: pip install '.[text]'"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Vectors:
     centre: list[float]
     axes: list[list[float]] | None
     text_model: str | None
+    revision: str | None = None  # a digest of the text model's weights; files of format 1 have none
 
     @classmethod
     def fit(cls, series: pl.Series, text_model: str | None = None) -> tuple[Self, list[Entries]]:
@@ -28,7 +32,7 @@ class Vectors:
         sample = _sample(np.concatenate([vectors for _, vectors in found if len(vectors)] or [np.zeros((1, 1))]))
         centre = np.median(sample, axis=0)
         axes = _principal_axes(sample - centre).tolist() if len(centre) > MAX_DIMENSIONS else None
-        fitted = cls(centre.tolist(), axes, text_model)
+        fitted = cls(centre.tolist(), axes, text_model, text_model and _revision(text_model))
         return fitted, [fitted._project(rows, vectors) for rows, vectors in found]
 
     @property
@@ -38,7 +42,17 @@ class Vectors:
     def labels(self) -> list[str]:
         return [f"#{number + 1}" for number in range(self.width)]
 
+    def load_text_model(self) -> None:
+        """Other weights under the same name would put new texts in the wrong places, without any error."""
+        if self.text_model and (found := _revision(self.text_model)) != (self.revision or found):
+            raise InputError(
+                f"text_model {self.text_model!r} has other weights here ({found}) than at the fit ({self.revision}). "
+                "Put that revision back, or train again."
+            )
+
     def encode(self, series: pl.Series) -> Entries:
+        if series.count():
+            self.load_text_model()
         return self._project(*_vectors(series, self.text_model))
 
     def _project(self, rows: Indices, vectors: Floats) -> Entries:
@@ -85,11 +99,22 @@ def _principal_axes(offsets: Floats) -> Floats:
 
 
 @lru_cache(maxsize=2)
+def _revision(text_model: str) -> str:
+    """Of the weights themselves, as a folder has no commit."""
+    digest = xxh3_64()
+    for weights in _load(text_model).parameters():
+        digest.update(weights.detach().float().contiguous().numpy())
+    return digest.hexdigest()
+
+
+@lru_cache(maxsize=2)
 def _load(text_model: str) -> Any:
     try:
-        from sentence_transformers import SentenceTransformer
+        from sentence_transformers import SentenceTransformer, __version__
     except ImportError as error:
-        raise InputError(f"text_model {text_model!r} needs an extra. Run: pip install 'nvhcf[text]'") from error
+        raise InputError(f"text_model {text_model!r} needs an extra. {_INSTALL}") from error
+    if int(__version__.partition(".")[0]) < _FIRST_SAFE_RELEASE:
+        raise InputError(f"sentence-transformers {__version__} would run code from a model's folder. {_INSTALL}")
     try:
         return SentenceTransformer(text_model, device="cpu", trust_remote_code=False)
     except (OSError, ValueError) as error:

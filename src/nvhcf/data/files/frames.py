@@ -1,9 +1,12 @@
 """Frames of other libraries to polars and back, without importing a library that the caller does not use."""
 
 import json
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
+from threading import RLock
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +16,9 @@ from numpy.typing import NDArray
 from nvhcf.errors import InputError
 
 FrameKind = Literal["polars", "pandas", "arrow"]
+
+_ZONE_SWITCH = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_ZONE_LOCK = RLock()
 
 
 def frame_kind(table: object) -> FrameKind:
@@ -39,6 +45,26 @@ def to_frame(columns: Mapping[str, NDArray[Any] | pl.Series], kind: FrameKind = 
     return frame.to_arrow() if kind == "arrow" else frame
 
 
+@contextmanager
+def any_time_zone() -> Iterator[None]:
+    """polars refuses a zone such as +05:30, and in a Parquet file panics at one, unless this variable is set."""
+    with _ZONE_LOCK:
+        was_set = _ZONE_SWITCH in os.environ
+        os.environ.setdefault(_ZONE_SWITCH, "1")
+        try:
+            yield
+        finally:
+            if not was_set:
+                del os.environ[_ZONE_SWITCH]
+
+
+def in_utc(frame: pl.DataFrame) -> pl.DataFrame:
+    zoned = {name: dtype for name, dtype in frame.schema.items() if isinstance(dtype, pl.Datetime) and dtype.time_zone}
+    return frame.with_columns(
+        frame[name].to_physical().cast(pl.Datetime(dtype.time_unit, "UTC")) for name, dtype in zoned.items()
+    )
+
+
 def to_polars(table: Any) -> pl.DataFrame:
     """A frame of any library, a dict of columns, a dict that is one row, or a list of such rows."""
     if isinstance(table, pl.DataFrame):
@@ -57,7 +83,8 @@ def to_polars(table: Any) -> pl.DataFrame:
         table = table.reset_index(index) if index else table
         return pl.DataFrame([to_series(values, str(name)) for name, values in table.items()])
     if hasattr(table, "__arrow_c_stream__"):
-        return pl.DataFrame(table)
+        with any_time_zone():
+            return in_utc(pl.DataFrame(table))
     raise InputError(f"A {type(table).__name__} is not a table. Give a pandas, polars or Arrow frame, or a path.")
 
 
@@ -65,6 +92,8 @@ def to_series(values: Any, name: str = "") -> pl.Series:
     if isinstance(values, pl.Series):
         return values.alias(name)
     if frame_kind(values) == "pandas":
+        if getattr(values.dtype, "tz", None) and hasattr(values, "dt"):
+            values = values.dt.tz_convert("UTC")
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
             return pl.Series(name, values.to_numpy(), nan_to_null=True)
         if values.dtype != object and values.dtype.kind != "c" and find_spec("pyarrow"):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -14,13 +15,14 @@ from typing import IO, Any, Literal
 
 import polars as pl
 
-from nvhcf.errors import InputError
+from nvhcf.errors import DataWarning, InputError
 
 Format = Literal["csv", "tsv", "parquet", "jsonl"]
 
 FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "jsonl"}
 _CONTROL = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 _FORMULA = "['\\s]*[=+\\-@\uff1d\uff0b\uff0d\uff20]"
+_SIGNED_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"  # such as a phone number, which no spreadsheet can run
 _NEEDS_JSON = f"{_CONTROL}|^'\"|^\\s|\\s$"
 
 
@@ -32,6 +34,7 @@ def printable(text: object) -> str:
 def guard(text: pl.Series) -> pl.Series:
     """Put an apostrophe before a would-be formula, and write text with control characters as '"JSON"."""
     risky = text.filter(text.str.contains(f"{_NEEDS_JSON}|^{_FORMULA}")).unique()
+    risky = risky.filter(~risky.str.contains(_SIGNED_NUMBER))
     if risky.is_empty():
         return text
     pairs = zip(risky, risky.str.contains(_NEEDS_JSON), strict=True)
@@ -89,13 +92,23 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def _write_text(parts: Iterable[pl.DataFrame], stream: IO[Any], format_: Format) -> int:
     rows = 0
+    guarded_ids: set[str] = set()
     for number, part in enumerate(parts):
         if format_ == "jsonl":
             text = part.write_ndjson()
         else:
-            text = _for_csv(part).write_csv(include_header=number == 0, separator="\t" if format_ == "tsv" else ",")
+            safe = _for_csv(part)
+            ids = (column for column in part if column.name.endswith("_id") and column.dtype == pl.String)
+            guarded_ids |= {own.name for own in ids if own.name in safe.columns and not own.equals(safe[own.name])}
+            text = safe.write_csv(include_header=number == 0, separator="\t" if format_ == "tsv" else ",")
         stream.write(text.encode() if isinstance(stream, io.RawIOBase | io.BufferedIOBase) else text)
         rows += len(part)
+    if guarded_ids:
+        message = (
+            f"Some ids in {' and '.join(sorted(guarded_ids))} have a leading apostrophe, so that no spreadsheet runs "
+            "them. For another program, write .parquet or .jsonl, which hold ids unchanged."
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
     return rows
 
 

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
@@ -16,11 +17,13 @@ from nvhcf.data.files.formats import read_file
 from nvhcf.data.files.frames import frame_kind, is_sparse, to_polars
 from nvhcf.data.files.layout import Hints, Source, count
 from nvhcf.data.files.limits import MAX_FIELD_BYTES, MAX_ID_BYTES, check_width
+from nvhcf.data.files.remote import read_url
+from nvhcf.data.files.urls import is_url, without_secrets
 from nvhcf.data.forks import refuse_after_fork
 from nvhcf.data.ids import as_ids, written_ids
 from nvhcf.errors import InputError
 
-# A pandas, polars or Arrow frame; a file, folder or glob; a dict of columns; a list of dicts; a list of tables;
+# A pandas, polars or Arrow frame; a file, folder, glob or URL; a dict of columns; a list of dicts; a list of tables;
 # or, for events, a SciPy sparse matrix. Most of these libraries are optional, so the type cannot name them.
 Table: TypeAlias = Any
 
@@ -49,10 +52,10 @@ def read_source(table: Table, hints: Hints, label: str) -> Source:
     if isinstance(table, Source):
         return table
     if isinstance(table, str | os.PathLike):
-        return join_parts(list(read_parts(table, hints, label)), os.fspath(table))
+        return _join_parts(_read_parts(table, hints, label), without_secrets(os.fspath(table)))
     if len(parts := several(table)) > 1 or parts[0] is not table:
         sources = [read_source(part, hints, label) for part in parts]
-        return join_parts(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
+        return _join_parts(sources, ", ".join(dict.fromkeys(source.name for source in sources)))
     with blaming(label):
         if is_sparse(table):
             raise InputError("It is a sparse matrix, which can only stand for events. Give a table with an id column.")
@@ -63,12 +66,14 @@ def read_source(table: Table, hints: Hints, label: str) -> Source:
         return Source(_checked(frame), f"{frame_kind(table)} frame", name=label)
 
 
-def read_parts(table: str | os.PathLike[str], hints: Hints, label: str) -> Iterator[Source]:
-    """The files that a path stands for, one at a time."""
+def _read_parts(table: str | os.PathLike[str], hints: Hints, label: str) -> list[Source]:
+    """The files that a path or a URL stands for."""
+    if is_url(table):
+        return [replace(part, frame=_checked(part.frame)) for part in read_url(os.fspath(table), hints)]
     if not os.fspath(table):
         raise InputError(f"{label}: The path is empty. Name a file, a folder or a glob.")
     root = Path(os.path.expanduser(table))  # noqa: PTH111 (pathlib raises for a name like ~draft.csv)
-    return (_read_part(path, root, hints) for path in table_paths(root))
+    return [_read_part(path, root, hints) for path in table_paths(root)]
 
 
 def several(table: Table) -> Sequence[Table]:
@@ -110,10 +115,16 @@ def table_paths(root: Path) -> list[Path]:
         return [root]
     pattern = f"{glob.escape(str(root))}/**" if os.path.isdir(root) else str(root)  # noqa: PTH112
     found = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (pathlib takes no absolute pattern)
-    paths = sorted(path for path in found if path.is_file() and not path.name.lower().startswith(("_", "~$", "readme")))
+    paths = sorted(path for path in found if path.is_file() and not _is_bookkeeping(path, root))
     if not paths:
         raise InputError(f"{root}: There is no such file, and no file in such a folder. Check the path.")
     return paths
+
+
+def _is_bookkeeping(path: Path, root: Path) -> bool:
+    """Such as `_SUCCESS`, and all that is in Spark's `_temporary` or Delta's `_delta_log`. `_day=1` is a partition."""
+    folders = (name for name in path.parent.parts if name not in root.parts and "=" not in name)
+    return path.name.lower().startswith(("_", "~$", "readme")) or any(name.startswith("_") for name in folders)
 
 
 def _read_part(path: Path, root: Path, hints: Hints) -> Source:
@@ -143,7 +154,7 @@ def _check_length(text: pl.Series, limit: int) -> None:
         raise value_error(text, long, f"is over the limit of {limit:,} bytes", "Shorten it.")
 
 
-def join_parts(parts: Sequence[Source], name: str) -> Source:
+def _join_parts(parts: Sequence[Source], name: str) -> Source:
     first = parts[0]
     if len(parts) == 1:
         return first

@@ -2,18 +2,22 @@
 
 import io
 import zipfile
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from nvhcf.data.files.layout import TOP_ROWS, Hints, Source, find_header, name_columns, stripped
-from nvhcf.data.files.limits import check_expansion
+from nvhcf.data.files.limits import MAX_EXPANSION, check_expansion
 from nvhcf.errors import InputError
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
+_FILLED_CELL = r"<(\w+:)?c\s[^>]*[^/>]>"
+_ADDRESS = r"""\br=["'](?<letters>[A-Z]+)(?<row>\d+)"""
+_FREE_CELLS = 5_000_000
 _BEYOND_EXCELS_DIGITS = r"^[0-9]{16,}$"
 
 
@@ -26,6 +30,7 @@ def is_workbook(archive: bytes) -> bool:
 def read_workbook(data: bytes, hints: Hints) -> Source:
     """The first visible sheet that holds the table, and any other with the same columns."""
     notes: list[str] = []
+    _check_extents(data)
     grids = _filled_sheets(data, notes)
     if not grids:
         raise InputError("Its visible sheets are empty. Export it again.")
@@ -40,6 +45,24 @@ def read_workbook(data: bytes, hints: Hints) -> Source:
         else:
             notes.append(f"left out the sheet {name!r}, which has other columns")
     return Source(pl.concat(frames, how="diagonal"), "xlsx", untyped=True, notes=notes)
+
+
+def _check_extents(data: bytes) -> None:
+    """The reader fills the whole rectangle up to a sheet's farthest cell, and aborts the process if it cannot."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in (name for name in archive.namelist() if "sheets/" in name and name.endswith(".xml")):
+            xml = pl.Series([archive.read(member).decode(errors="replace")])
+            cells = xml.str.extract_all(_FILLED_CELL)[0].str.extract_groups(_ADDRESS).struct.unnest().drop_nulls()
+            if cells.is_empty():
+                continue
+            row = int(cells["row"].cast(pl.Float64).to_numpy().max())
+            letters = max(cells["letters"].unique(), key=lambda name: (len(name), name))
+            column = sum(26**place * (ord(letter) - 64) for place, letter in enumerate(reversed(letters)))
+            if row * column > max(_FREE_CELLS, MAX_EXPANSION * len(cells)):
+                raise InputError(
+                    f"Its {Path(member).stem} has {len(cells):,} filled cells, but they reach to column {letters} and "
+                    f"row {row:,}. Delete the stray cells, or save the table as CSV."
+                )
 
 
 def _filled_sheets(data: bytes, notes: list[str]) -> dict[str, pl.DataFrame]:
