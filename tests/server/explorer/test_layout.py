@@ -6,6 +6,7 @@ from server.explorer.browsing import listed, press, settle
 
 MEASURE = """() => ({
     overflow: document.documentElement.scrollWidth - innerWidth,
+    spill: Math.max(...[...document.querySelectorAll("#list li")].map((row) => row.scrollWidth - row.clientWidth)),
     narrowestName: Math.min(...[...document.querySelectorAll("#list .named")].map((name) => name.offsetWidth)),
     tallestRow: Math.max(...[...document.querySelectorAll("#list li")].map((row) => row.offsetHeight)),
 })"""
@@ -20,6 +21,7 @@ def test_names_are_readable_and_the_reasons_in_view_at_every_width(visit, reques
         expect(page.locator("section#item" if width >= 1180 else "dialog#item")).to_have_count(1)
         measured = page.evaluate(MEASURE)
         assert measured["overflow"] <= 0, width
+        assert measured["spill"] == 0, width
         assert measured["narrowestName"] >= 170, width
         assert measured["tallestRow"] <= 140, width
 

@@ -20,7 +20,7 @@ def test_previews_are_the_sites_lists_and_leave_no_results(visit, films):
     expect(tiles(page, "home")).to_have_text(preview("home"))
     expect(page.locator("#basket-page")).to_contain_text("Add an item to the basket")
 
-    enter(page, "Open product", "leon")
+    enter(page, "Product", "leon")
     [leon] = films.ask("GET", "/items", search="leon")["items"]
     expect(page.locator("#product .name")).to_have_text(leon["title"])
     expect(tiles(page, "product")).to_have_text(preview("product", item_id=leon["item_id"]))
@@ -36,7 +36,14 @@ def test_previews_are_the_sites_lists_and_leave_no_results(visit, films):
     groups = [films.ask("GET", "/placements/home", user_id=user)["control"] for user in range(8)]
     press(page, "Refresh")
     model = films.ask("GET", "/health")["model"]
-    row = page.get_by_role("row", name=f"home (control) {model}").get_by_role("cell")
+    row = page.locator("tr", has_text="home (control)").locator("td")
     expect(row).to_have_text(["home (control)", model, str(sum(groups)), "0", "0", "0"])
     expect(page.get_by_role("group", name="Lifts")).to_contain_text("too early to say")
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+    results = films.ask("GET", "/results", days=7)
+    results["lifts"][0] |= {"lift": 0.123, "low": -0.02, "high": 0.3, "verdict": "no clear difference"}
+    page.route("**/results?days=30", lambda route: route.fulfill(json=results))
+    page.get_by_label("Period").select_option("30")
+    cells = page.get_by_role("group", name="Lifts").locator("td")
+    expect(cells).to_contain_text(["no clear difference", "+12.3%", "-2% to +30%"])

@@ -64,7 +64,7 @@ export function table(label, headings, rows) {
     h(
       "tr",
       {},
-      cells.map((cell) => h("td", {}, cell)),
+      cells.map((cell, column) => h("td", { "data-heading": headings[column] }, cell)),
     ),
   );
   const content = h("table", {}, h("thead", {}, head), h("tbody", {}, body));

@@ -24,10 +24,11 @@ export function shoppingCard({ items }) {
   return card(
     "shopping",
     "Product and basket",
-    state.view.has("basket") && button("Empty the basket", () => go({ basket: null }), { class: "link" }),
+    state.view.has("basket") &&
+      button("Clear", () => go({ basket: null }), { class: "link", "aria-label": "Clear the basket" }),
     itemChips(items, "basket"),
-    rowField(items, { ...search, id: "basket-search", label: "Add to basket", commit: (id) => addTo("basket", id) }),
-    rowField(items, { ...search, id: "product-search", label: "Open product", commit: (product) => go({ product }) }),
+    rowField(items, { ...search, id: "basket-search", label: "Basket", commit: (id) => addTo("basket", id) }),
+    rowField(items, { ...search, id: "product-search", label: "Product", commit: (product) => go({ product }) }),
   );
 }
 
