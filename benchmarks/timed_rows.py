@@ -162,6 +162,7 @@ COMMANDS = [
     _command("explain", "", MODEL, lambda s: f"shop.nvhcf --user {s.user()} --item {s.item()}"),
     _command("update", "a day's events", MODEL, lambda s: "shop.nvhcf today.csv --out saved.nvhcf"),
     _command("export", "with the log", LOG, lambda s: f"shop.nvhcf --journal {s.journal} --log shop -o {s.new_path()}"),
+    _command("retrain", "", PAIRS, lambda s: f"{s.spare} --log shop", once=True),
     _command("compact", "", MODEL, lambda s: f"shop.nvhcf --journal {s.journal}"),
     _command("merge", "", MODEL, lambda s: f"{s.spare} --user {s.user()} --into {s.user()}"),
     _command("remove", "one user", MODEL, lambda s: f"{s.spare} --user {s.user()}"),

@@ -12,19 +12,10 @@ from nvhcf.errors import InputError
 from nvhcf.journal.logs import as_log
 from nvhcf.runtime.kinds import PERSONAL, Kind, Plan
 from nvhcf.runtime.placements import Placements
-from nvhcf.server.bodies import (
-    Explanation,
-    ItemList,
-    Pair,
-    Person,
-    ScoredItem,
-    Shopper,
-    Source,
-    UserList,
-    concerning,
-)
+from nvhcf.server.bodies import Pair, Person, Shopper, concerning
 from nvhcf.server.jsonable import json_ids, json_rows
 from nvhcf.server.live import event_frame
+from nvhcf.server.responses import Explanation, ItemList, ScoredItem, Source, UserList
 from nvhcf.server.served import Served
 
 NOBODY = Shopper()

@@ -15,13 +15,14 @@ from starlette.exceptions import HTTPException
 
 from nvhcf.errors import InputError
 from nvhcf.journal.location import JournalError
-from nvhcf.server.bodies import PlacementQuestion, Refusal
+from nvhcf.server.bodies import PlacementQuestion
 from nvhcf.server.connections import DropAbandoned
 from nvhcf.server.explorer.page import PageFiles
 from nvhcf.server.guard import Guard, refusal
 from nvhcf.server.keys import Keys
 from nvhcf.server.metrics import Timing
 from nvhcf.server.reference import complete
+from nvhcf.server.responses import Refusal
 from nvhcf.server.results.recorder import ResultsSettings
 from nvhcf.server.routes.explorer import explorer_router
 from nvhcf.server.routes.lists import add_lists

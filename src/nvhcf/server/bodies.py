@@ -1,9 +1,9 @@
-"""What requests and responses hold. These types check the input and write the OpenAPI document."""
+"""What requests hold. These types check the input and write the OpenAPI document."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -17,7 +17,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from typing_extensions import TypedDict
 
 from nvhcf.data.files.limits import MAX_ID_BYTES
 from nvhcf.data.ids import id_key
@@ -56,7 +55,7 @@ def _plausible(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _as_sighting(value: Any) -> Any:
+def _as_event(value: Any) -> Any:
     return value if isinstance(value, dict) else {"item_id": value}
 
 
@@ -68,7 +67,6 @@ UrlId = Annotated[str, BeforeValidator(_as_id), WithJsonSchema(_TEXT_ID)]
 K = Annotated[int, Field(ge=1, le=MAX_K, description="The length of the list.")]
 _Scalar = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | FiniteFloat
 Value = _Scalar | Annotated[list[_Scalar], Field(fail_fast=True)] | None
-Source = Literal["history", "features", "fallback"]
 Days = Annotated[float, Field(gt=0, le=100_000, description="A period up to now.")]
 _OPTIONS = {*Query.model_fields, "days"}
 Candidates = Annotated[list[_RuleId], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
@@ -103,7 +101,7 @@ class Strict(Bounded):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Sighting(Strict):
+class HistoryEvent(Strict):
     """An event of the user in question."""
 
     item_id: Id
@@ -115,7 +113,7 @@ class Sighting(Strict):
     )
 
 
-class Event(Sighting):
+class Event(HistoryEvent):
     user_id: Id
     basket_id: Id | None = Field(None, description="The order that it is a line of.")
     event_id: Id | None = Field(None, description="Unique to this event. A second event with it is not counted.")
@@ -159,11 +157,13 @@ class Person(Strict):
     """Whom a question is about. Nothing here is stored."""
 
     user_id: Id | None = Field(default=None, description="Known or not. Leave it out for an anonymous visitor.")
-    history: list[Annotated[Sighting, BeforeValidator(_as_sighting, json_schema_input_type=Id | Sighting)]] = Field(
-        default_factory=list,
-        max_length=MAX_HISTORY,
-        fail_fast=True,
-        description="Item ids or events, to count on top of the stored ones.",
+    history: list[Annotated[HistoryEvent, BeforeValidator(_as_event, json_schema_input_type=Id | HistoryEvent)]] = (
+        Field(
+            default_factory=list,
+            max_length=MAX_HISTORY,
+            fail_fast=True,
+            description="Item ids or events, to count on top of the stored ones.",
+        )
     )
     features: dict[str, Value] = Field(
         default_factory=dict, description="Feature values to use in place of the stored ones."
@@ -238,75 +238,3 @@ def options_of(request: ItemQuestion | Page) -> dict[str, Any]:
     """The rules that a request has set, as the library's keywords."""
     names = sorted(request.model_fields_set & _OPTIONS)
     return {name: value for name in names if (value := getattr(request, name)) is not None}
-
-
-class ScoredItem(TypedDict):
-    item_id: int | str
-    score: Annotated[float | None, Field(description="Null for a re-ranked item that the model does not know.")]
-    score_std: NotRequired[float | None]
-    columns: NotRequired[dict[str, Any]]
-
-
-class ScoredUser(TypedDict):
-    user_id: int | str
-    score: float
-
-
-class ItemList(TypedDict):
-    items: list[ScoredItem]
-    source: Source
-    model: str
-    unknown_items: NotRequired[Annotated[list[str], Field(description="Those of the request that the model lacks.")]]
-
-
-class PlacementList(ItemList):
-    placement: str
-    control: Annotated[bool, Field(description="Whether this is the control group's list.")]
-    list_id: Annotated[str | None, Field(description="Null if the list is not recorded.")]
-
-
-class UserList(TypedDict):
-    users: list[ScoredUser]
-    model: str
-
-
-class Reason(TypedDict):
-    kind: Annotated[Literal["history", "feature", "item"], Field(description="A like, a user's value or the item's.")]
-    name: Annotated[str, Field(description="An item id, or column=value.")]
-    effect: float
-
-
-class Explanation(TypedDict):
-    reasons: list[Reason]
-    model: str
-
-
-class Receipt(TypedDict):
-    accepted: int
-    duplicates: Annotated[int, Field(description="Events whose event_id has been counted already.")]
-    ignored: Annotated[int, Field(description="Events with a removed item.")]
-    model: str
-
-
-class Stored(TypedDict):
-    stored: int
-
-
-class Removed(TypedDict):
-    removed: Annotated[int, Field(description="How many of the ids the model knew.")]
-
-
-class Health(TypedDict):
-    status: Literal["ok", "degraded"]
-    model: Annotated[str, Field(description="The start of the model file's checksum.")]
-    model_age_seconds: Annotated[int, Field(description="Since the model file was written.")]
-    problems: list[str]
-
-
-class Complaint(TypedDict):
-    loc: list[int | str]
-    msg: str
-
-
-class Refusal(TypedDict):
-    detail: list[Complaint]

@@ -18,7 +18,8 @@ from nvhcf.journal.records import EVENT, Features, Removals
 from nvhcf.journal.writer import Journal
 from nvhcf.runtime.erasure import Removed
 from nvhcf.runtime.recording import Recorder
-from nvhcf.server.bodies import Event, Receipt, Sighting, concerning
+from nvhcf.server.bodies import Event, HistoryEvent, concerning
+from nvhcf.server.responses import Receipt
 from nvhcf.server.served import Served
 
 log = logging.getLogger(__name__)
@@ -174,7 +175,7 @@ def prepare(served: Served, model_file: Path, journal: Journal) -> Recorder:
     return recorder
 
 
-def event_frame(events: Iterable[tuple[str, Sighting]]) -> pl.DataFrame:
+def event_frame(events: Iterable[tuple[str, HistoryEvent]]) -> pl.DataFrame:
     """Each user's id with an event of theirs. One without a time has just happened."""
     now = time.time_ns() // 1000
     rows = [(user, e.item_id, _microseconds(e, now), e.event, e.weight, e.rating, None, None) for user, e in events]
@@ -189,5 +190,5 @@ def _as_sent(events: Iterable[Event]) -> pl.DataFrame:
     return pl.DataFrame(rows, EVENT, orient="row")
 
 
-def _microseconds(event: Sighting, default: int | None) -> int | None:
+def _microseconds(event: HistoryEvent, default: int | None) -> int | None:
     return (event.timestamp - _EPOCH) // _MICROSECOND if event.timestamp else default

@@ -20,9 +20,9 @@ from nvhcf.runtime.archive import delete_drafts
 from nvhcf.runtime.recording import Recorder, start_journal
 from nvhcf.server import answers
 from nvhcf.server.batching import Batcher
-from nvhcf.server.bodies import ItemList
 from nvhcf.server.live import Live, prepare
 from nvhcf.server.metrics import Metrics
+from nvhcf.server.responses import ItemList
 from nvhcf.server.served import Served
 
 log = logging.getLogger(__name__)

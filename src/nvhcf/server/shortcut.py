@@ -13,8 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nvhcf.data.ids import id_key
 from nvhcf.errors import InputError
-from nvhcf.server.bodies import ItemList, PlacementQuestion, Question, Shopper, options_of
+from nvhcf.server.bodies import PlacementQuestion, Question, Shopper, options_of
 from nvhcf.server.guard import PARSED_BODY
+from nvhcf.server.responses import ItemList
 from nvhcf.server.site import Site
 
 # What the metrics call them.

@@ -10,8 +10,9 @@ from starlette.exceptions import HTTPException
 from nvhcf.data.columns import listed
 from nvhcf.runtime.kinds import Kind
 from nvhcf.server.answers import NOBODY, ListJob
-from nvhcf.server.bodies import ItemList, PlacementList, Shopper
+from nvhcf.server.bodies import Shopper
 from nvhcf.server.placements_file import PlacementsFile
+from nvhcf.server.responses import ItemList, PlacementList
 from nvhcf.server.results.recorder import ResultsRecorder, ResultsSettings
 from nvhcf.server.service import Service
 

@@ -9,8 +9,9 @@ from typing_extensions import TypedDict
 from nvhcf.journal.records import Features
 from nvhcf.runtime.placements import Placements
 from nvhcf.server import answers
-from nvhcf.server.bodies import Pair, Person, Question, Reason, options_of
+from nvhcf.server.bodies import Pair, Person, Question, options_of
 from nvhcf.server.browse import rows_of
+from nvhcf.server.responses import Reason
 from nvhcf.server.served import Served
 
 MAX_TRIAL_MEMBERS = 500_000  # users and items together; lists wait while a model is copied

@@ -20,8 +20,9 @@ from nvhcf.data.ids import id_key
 from nvhcf.errors import NVHCFError
 from nvhcf.journal.database import empty_write_ahead_log, lock_layout, reporting, transaction
 from nvhcf.journal.location import JournalError, Location
-from nvhcf.server.bodies import MAX_K, Event, PlacementList
+from nvhcf.server.bodies import MAX_K, Event
 from nvhcf.server.metrics import Metrics
+from nvhcf.server.responses import PlacementList
 from nvhcf.server.results import store
 from nvhcf.server.results.report import Results, report
 from nvhcf.server.results.store import Action, Credit, ServedList

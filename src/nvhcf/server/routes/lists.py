@@ -9,8 +9,6 @@ from nvhcf.server import answers
 from nvhcf.server.bodies import (
     AudienceQuestion,
     Details,
-    Explanation,
-    ItemList,
     ItemQuestion,
     Length,
     Page,
@@ -22,9 +20,9 @@ from nvhcf.server.bodies import (
     TrendingPage,
     TrendingQuestion,
     UrlId,
-    UserList,
     options_of,
 )
+from nvhcf.server.responses import Explanation, ItemList, UserList
 from nvhcf.server.site import Site
 
 

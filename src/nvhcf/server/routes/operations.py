@@ -5,7 +5,7 @@ import time
 from fastapi import FastAPI, HTTPException, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from nvhcf.server.bodies import Health
+from nvhcf.server.responses import Health
 from nvhcf.server.site import Site
 
 

@@ -11,17 +11,8 @@ from nvhcf.journal.location import JournalError
 from nvhcf.runtime.kinds import Kind
 from nvhcf.runtime.placements import Control, Placement
 from nvhcf.server.answers import needed_field
-from nvhcf.server.bodies import (
-    MAX_IDS,
-    Days,
-    Details,
-    PlacementList,
-    PlacementQuestion,
-    Shopper,
-    Strict,
-    UrlId,
-    options_of,
-)
+from nvhcf.server.bodies import MAX_IDS, Days, Details, PlacementQuestion, Shopper, Strict, UrlId, options_of
+from nvhcf.server.responses import PlacementList
 from nvhcf.server.results.report import Results
 from nvhcf.server.site import Site
 

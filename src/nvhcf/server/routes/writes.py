@@ -10,19 +10,8 @@ from typing_extensions import TypedDict
 from nvhcf.data.columns import Side
 from nvhcf.errors import InputError
 from nvhcf.journal.records import Features
-from nvhcf.server.bodies import (
-    MAX_IDS,
-    MAX_ROWS,
-    Events,
-    Id,
-    Items,
-    Receipt,
-    Removed,
-    Stored,
-    Strict,
-    UrlId,
-    Users,
-)
+from nvhcf.server.bodies import MAX_IDS, MAX_ROWS, Events, Id, Items, Strict, UrlId, Users
+from nvhcf.server.responses import Receipt, Removed, Stored
 from nvhcf.server.served import Served
 from nvhcf.server.site import Site
 
