@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from nvhcf import InputError, NVHCFError
 from nvhcf.baselines import ALS, BASELINES, EASE, VAECF, ItemKNN, LightFM, Popularity, RecentPopularity, ease
-from nvhcf.baselines.autograd import multinomial, pair_dots, rows_of, squared_error
+from nvhcf.baselines.autograd import pair_dots, rows_of, squared_error
 from nvhcf.baselines.base import Side, TrainingSet
 from nvhcf.baselines.least_squares import als_step
 from nvhcf.baselines.negative_sampling import epochs_of_pairs
@@ -95,13 +95,12 @@ TARGET = torch.from_numpy(X)
     [
         (lambda u, v: rows_of(v, ITEMS) * u[0], lambda u, v: v[ITEMS] * u[0]),
         (lambda u, v: pair_dots(u, v, USERS, ITEMS), lambda u, v: (u[USERS, None] * v[ITEMS]).sum(2)),
-        (lambda u, v: multinomial(csr_array(X), u @ v.T), lambda u, v: (TARGET * (u @ v.T).log_softmax(1)).sum()),
         (
             lambda u, v: squared_error(csr_array(X), u, v),
             lambda u, v: ((TARGET - u @ v.T).square() - TARGET.square()).sum(),
         ),
     ],
-    ids=["rows_of", "pair_dots", "multinomial", "squared_error"],
+    ids=["rows_of", "pair_dots", "squared_error"],
 )
 def test_values_and_gradients_are_pytorchs(quick, plain):
     generator = torch.Generator().manual_seed(0)

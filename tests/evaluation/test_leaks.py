@@ -42,7 +42,7 @@ def training_of(experiment):
 
 
 @pytest.mark.filterwarnings("ignore::nvhcf.DataWarning")
-@pytest.mark.parametrize("given", ["nothing", "the log", "a copy", "some of its columns"])
+@pytest.mark.parametrize("given", ["nothing", "the log", "a copy", "some of its columns", "one id each"])
 def test_what_training_reads_is_the_same_whatever_happens_later(given, orders, tmp_path):
     later = pl.col("order_date") >= SINCE
     other_future = orders.with_columns(
@@ -53,7 +53,10 @@ def test_what_training_reads_is_the_same_whatever_happens_later(given, orders, t
     for log in (orders, other_future):
         log.write_csv(tmp_path / "copy.csv")
         copies = {"the log": log, "a copy": tmp_path / "copy.csv", "some of its columns": log.drop("order_id")}
-        found.append(training_of(experiment_of(log, copies.get(given), copies.get(given), since=SINCE)))
+        tables = [copies.get(given)] * 2
+        if given == "one id each":
+            tables = [log.select("customer_id", "brand"), log.select("sku", "country").unique()]
+        found.append(training_of(experiment_of(log, *tables, since=SINCE)))
     alone = training_of(experiment_of(orders, None, None, since=SINCE))
     for first, second, expected in zip(*found, alone, strict=True):
         assert_frame_equal(first, second)
@@ -70,6 +73,7 @@ def test_a_replay_keeps_baskets_guests_and_columns(orders):
     replay.fit(model := NVHCF(replay.settings))
     assert "brand 6" not in model.item_table["brand"]
     assert len(replay.predict(model)) == 10 * len(replay.lists)
+    assert "brand 6" in model.item_table["brand"]
 
 
 @pytest.mark.parametrize("split", ["time", "random", "latest", "new-users", "cold-users"])

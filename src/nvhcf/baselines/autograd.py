@@ -11,7 +11,6 @@ from nvhcf.arrays import Floats, Ints
 from nvhcf.baselines.least_squares import inner
 from nvhcf.compiled import kernel
 from nvhcf.models.nn.layers import sparse_product
-from nvhcf.sparse.csr import row_of_each_entry
 
 
 def rows_of(table: Tensor, rows: Ints) -> Tensor:
@@ -29,12 +28,6 @@ def pair_dots(u: Tensor, v: Tensor, users: Ints, items: Ints) -> Tensor:
 def squared_error(target: csr_array, u: Tensor, v: Tensor) -> Tensor:
     """|target - u v'|^2, less the constant |target|^2. The zeros cost only a Gram matrix for each side."""
     return ((u.T @ u) * (v.T @ v)).sum() - 2 * (u * sparse_product(target, v)).sum()
-
-
-def multinomial(target: csr_array, logits: Tensor) -> Tensor:
-    """The log-likelihood of all rows."""
-    likelihood: Tensor = _Multinomial.apply(target, logits)  # type: ignore[no-untyped-call]
-    return likelihood
 
 
 class _Rows(torch.autograd.Function):
@@ -61,24 +54,6 @@ class _Dots(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         u, v, users, items = context.given
         return *map(torch.from_numpy, _dot_gradients(u, v, users, items, gradient.contiguous().numpy())), None, None
-
-
-class _Multinomial(torch.autograd.Function):
-    """Apart from `networks.softmax`, so that a change to our own model never moves its rivals' figures."""
-
-    @staticmethod
-    def forward(context: Any, target: csr_array, logits: Tensor) -> Tensor:
-        at = torch.from_numpy(row_of_each_entry(target)), torch.from_numpy(target.indices)
-        weight = torch.from_numpy(target.data)
-        gradient = logits.softmax(1)
-        likelihood = weight @ gradient[at].float().clamp(min=1e-30).log()
-        gradient *= torch.from_numpy(-target.sum(1)).to(gradient.dtype)[:, None]
-        context.gradient = gradient.index_put_(at, gradient[at] + weight.to(gradient.dtype))
-        return likelihood
-
-    @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[None, Tensor]:
-        return None, context.gradient.mul_(outer)
 
 
 @kernel

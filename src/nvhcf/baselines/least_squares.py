@@ -1,13 +1,11 @@
-"""Half a sweep of weighted alternating least squares, for the models that pull their factors towards features.
-
-`training.algebra.ridge` has conjugate gradients too, in PyTorch. Its other rounding would change the recorded figures.
-"""
+"""Half a sweep of weighted alternating least squares, for the models that pull their factors towards features."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import inlined, kernel
+from nvhcf.sparse.solvers import conjugate_gradients
 
 _STEPS = 3  # of conjugate gradients, from the last sweep's answer
 
@@ -25,22 +23,7 @@ def als_step(
         return product
 
     residual -= hessian_product(own)
-    direction = residual.copy()
-    squared_norm = _dots(residual, residual)
-    for _ in range(_STEPS):
-        product = hessian_product(direction)
-        step = squared_norm / _dots(direction, product)
-        own += step * direction
-        residual -= step * product
-        before = squared_norm
-        squared_norm = _dots(residual, residual)
-        direction = residual + squared_norm / before * direction
-
-
-def _dots(left: Floats, right: Floats) -> Floats:
-    """Row by row, and never quite zero."""
-    dots: Floats = np.einsum("nd,nd->n", left, right)[:, None] + np.float32(1e-20)
-    return dots
+    conjugate_gradients(hessian_product, own, residual, _STEPS)
 
 
 @inlined

@@ -7,14 +7,13 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from nvhcf.baselines.autograd import multinomial
 from nvhcf.baselines.base import TrainingSet
 from nvhcf.baselines.neural import Linear, Neural, Optimiser, batches, sparse_dropout
 from nvhcf.baselines.scorers import Scorer, by_row
 from nvhcf.models.nn.gaussian import Gaussian
 from nvhcf.models.nn.layers import normal, sparse_product
 from nvhcf.models.nn.precision import fast_products
-from nvhcf.sparse.csr import unit_rows
+from nvhcf.sparse.csr import row_of_each_entry, unit_rows
 
 _USERS_A_BATCH = 500
 _FEWEST_BATCHES = 4
@@ -71,4 +70,6 @@ class VAE(nn.Module):
     def loss(self, posterior: Gaussian, targets: csr_array, beta: float) -> Tensor:
         with fast_products():
             logits = self.decode(posterior.draw(1, self.generator)[0])
-        return beta * posterior.kl(Gaussian(torch.zeros(1), torch.zeros(1))).sum() - multinomial(targets, logits)
+        entries = torch.from_numpy(row_of_each_entry(targets)), torch.from_numpy(targets.indices)
+        log_likelihood = torch.from_numpy(targets.data) @ logits.log_softmax(1, torch.float32)[entries]
+        return beta * posterior.kl(Gaussian(torch.zeros(1), torch.zeros(1))).sum() - log_likelihood

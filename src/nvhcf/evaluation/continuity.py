@@ -63,11 +63,12 @@ def _timed_checks(old: pl.DataFrame, new: pl.DataFrame, threads: int | None) -> 
         return
     # Windows of one size, each predicted from all that came before it, are equally hard until something breaks.
     size = min(max(len(news) // _WINDOWS, _SHORTEST_WINDOW), len(past) // (2 * _WINDOWS))
-    log = pl.concat([past, news])
+    if size < FEWEST_USERS:
+        return
+    log = pl.concat([past, news.head(_WINDOWS * size)])
     ranker = Ranker(log, 10, threads)
-    earlier = _predict_windows(ranker, log, np.arange(len(past) - _WINDOWS * size, len(past), size or 1), size)
-    starts = np.linspace(len(past), len(log) - size, min(len(news) // (size or 1), _WINDOWS), dtype=int)
-    newer = _predict_windows(ranker, log, starts, size)
+    earlier = _predict_windows(ranker, log, len(past) - _WINDOWS * size, len(past), size)
+    newer = _predict_windows(ranker, log, len(past), len(log), size)
     if earlier and newer:
         worst_start = min(newer, key=lambda start: newer[start].high)
         yield _check_predictable(newer[worst_start], min(earlier.values()), f"The log's events from {worst_start} on")
@@ -103,11 +104,11 @@ def _check_predictable(found: Interval, usual: Interval, what: str) -> Check:
     return Check(False, f"{finding} {_CAUSES}")
 
 
-def _predict_windows(ranker: Ranker, log: pl.DataFrame, starts: np.ndarray, size: int) -> dict[datetime, Interval]:
-    """NDCG in each window of the log that has enough to ask about, by the time at which it begins."""
+def _predict_windows(ranker: Ranker, log: pl.DataFrame, begin: int, stop: int, size: int) -> dict[datetime, Interval]:
+    """NDCG in each window of some rows of the log that has enough to ask about, by the time at which it begins."""
     times = log["timestamp"]
     found = {}
-    for start in starts.tolist():
+    for start in range(begin, stop - size + 1, size):
         first = times.search_sorted(times[start], "left")
         end = times.search_sorted(times[start + size - 1], "right")
         if interval := _ndcg(ranker, log[:first], log[first:end]):

@@ -5,11 +5,12 @@ import polars as pl
 
 from nvhcf.data.columns import find, listed, named
 from nvhcf.data.events.roles import is_log_header
+from nvhcf.data.faults import value_error
 from nvhcf.data.files.layout import Hints
 from nvhcf.data.files.tables import Table, blaming, id_column, read_source
 from nvhcf.data.ids import IdMap, unite
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.values import parse_numbers, value_error
+from nvhcf.data.values import parse_numbers
 from nvhcf.errors import InputError
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.metrics.ranking import accuracy
