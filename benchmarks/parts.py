@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 from data import SCENARIOS, Split, header, name_of, ndcg, our_ndcg, row, split
 from measuring import median_seconds
+from nvhcf.models.hybrid.gates import USER_GATES, Gates
 
 from nvhcf import NVHCF
 from nvhcf.models import fitting
-from nvhcf.models.hybrid.gates import USER_GATES, Gates
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

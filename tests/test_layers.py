@@ -6,7 +6,7 @@ from pathlib import Path
 import nvhcf
 
 LAYERS = [
-    *("errors", "arrays", "compiled", "workers", "team", "torchrun", "data", "settings", "metrics"),
+    *("errors", "arrays", "compiled", "workers", "data", "settings", "metrics"),
     *("sparse", "ranking", "models", "journal", "runtime", "baselines", "evaluation"),
     *("reproduction", "server", "cli", "__main__"),
 ]

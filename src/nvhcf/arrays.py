@@ -1,5 +1,6 @@
 """The array types that the layers hand to each other, and what all of them do with arrays."""
 
+import json
 from collections.abc import Mapping
 from math import prod
 from typing import Any, TypeVar
@@ -55,3 +56,11 @@ def pair_products(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints
 
 def bytes_of(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def as_json(value: Any) -> Array:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_json(content: Array) -> Any:
+    return json.loads(content.tobytes())

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from nvhcf.models.hybrid.softmax import softmax_log_likelihood
+from nvhcf.models.nn.priors import PriorNetwork
 from scipy.sparse import csr_array
 from torch.distributions import Bernoulli, Normal, kl_divergence
 
 from nvhcf import Settings
-from nvhcf.models.hybrid.softmax import softmax_log_likelihood
 from nvhcf.models.hybrid.vae import HybridNetwork
 from nvhcf.models.nn.gaussian import Gaussian
 from nvhcf.models.nn.layers import sparse_product
-from nvhcf.models.nn.priors import PriorNetwork
 from nvhcf.models.nn.sparse import Sparse
 from nvhcf.models.paper.network import PaperNetwork, SideBatch
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from nvhcf.team import ALONE
 from scipy.sparse import csr_array
 
 from nvhcf import Settings
 from nvhcf.models.interactions import AtFit, Interactions, Likes
 from nvhcf.models.paper.train import PairTrainer
-from nvhcf.team import ALONE
 
 
 def test_an_epochs_tiles_add_up_to_the_whole_bound(monkeypatch):

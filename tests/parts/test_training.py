@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from scipy.sparse import csr_array
-
-from nvhcf import NVHCFError
 from nvhcf.models.hybrid.algebra import leading_directions, ridge
 from nvhcf.models.hybrid.gates import USER_GATES, Gates, exposure_discount
 from nvhcf.models.hybrid.gating import Lists, fit_gates
 from nvhcf.models.hybrid.trials import Trial
+from nvhcf.models.training.holdout import hold_out
+from scipy.sparse import csr_array
+
+from nvhcf import NVHCFError
 from nvhcf.models.interactions import Likes
 from nvhcf.models.nn.sparse import Sparse
-from nvhcf.models.training.holdout import hold_out
 from nvhcf.models.training.loop import Run, Schedule, train
 from nvhcf.workers import Workers
 

@@ -6,17 +6,17 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from nvhcf.models.hybrid.train import MaskedTrainer
+from nvhcf.team import Team
 
 from nvhcf import NVHCF, InputError, Settings
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.shop import generate_shop
-from nvhcf.models.hybrid.train import MaskedTrainer
 from nvhcf.models.interactions import Likes
 from nvhcf.ranking.gpu import top_k_on
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import top_k
 from nvhcf.runtime.learning import interactions_in
-from nvhcf.team import Team
 from nvhcf.workers import Workers
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"))]

@@ -1,124 +1,123 @@
-"""What is known of users and items, as sparse matrices."""
+"""What is known of users and items: events, likes and encoded features, on row numbers."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, grown, under, within
-from nvhcf.compiled import kernel
+from nvhcf.arrays import Flags, Floats, Ints, distinct
+from nvhcf.data.events.arrays import Events
 from nvhcf.data.events.feedback import Feedback
-from nvhcf.sparse.csr import kept, with_values
+from nvhcf.data.schema import Schema
+from nvhcf.models import fields
+from nvhcf.models.clock import Clock
+from nvhcf.models.fields import NOT_SAVED, Axes, ByItem, ByUser, UsersByItems
+from nvhcf.models.histories import EVENT, Timeline, by_user, events_in, joined
 from nvhcf.sparse.rows import Rows, TwoWay
 
-if TYPE_CHECKING:
-    from nvhcf.team import Team
-
-LATELY = 0.1  # the newest share of all likes, from which trends are read
-_DEGREE_DAMPING = -0.5
-_AGE_OFFSET, _AGE_DAMPING = 2.0, -1.5
-_MATRICES, _WEIGHTS = ("likes", "user_features", "item_features"), ("user_weight", "item_weight")
+_USERS_A_BLOCK = 131_072
+NOBODY = np.zeros(0, np.int32)
+IMPRESSIONS = ("impression", "shown")  # event types that say what the site did, and not what the user did
 
 
 @dataclass(frozen=True)
-class Likes:
-    """Users x items, with the time of each entry: NaN if unknown."""
-
-    matrix: csr_array
-    time: Array
-
-    @classmethod
-    def of(cls, feedback: Feedback) -> Self:
-        shape = len(feedback.indptr) - 1, feedback.n_items
-        narrow = feedback.indptr.astype(np.int32) if feedback.indptr[-1] < 2**31 else feedback.indptr
-        pairs = cls(csr_array((feedback.strength, feedback.item, narrow), shape=shape), feedback.time)
-        return pairs if feedback.strength.all() else pairs.only(feedback.strength > 0)
-
-    @property
-    def timed(self) -> bool:
-        return bool(np.fmin.reduce(self.time, initial=np.inf) < np.fmax.reduce(self.time, initial=-np.inf))
-
-    def only(self, keep: Flags) -> Self:
-        return type(self)(kept(self.matrix, keep), self.time[keep])
-
-    def ages(self) -> Floats:
-        """How many of its user's likes are newer than each. Ties share a rank, and an unknown time is the oldest."""
-        return _ages(self.matrix.indptr.astype(np.int64), np.where(np.isnan(self.time), -np.inf, self.time))
-
-    def recent(self) -> csr_array:
-        return with_values(self.matrix, self.matrix.data * (_AGE_OFFSET + self.ages()) ** _AGE_DAMPING)
-
-    def lately(self) -> Flags:
-        late: Flags = self.time > (np.nanquantile(self.time, 1 - LATELY) if self.timed else np.inf)
-        return late
-
-
-@dataclass(frozen=True)
-class Histories:
-    """Some users as inference sees them. `rows` is -1 for a user whom the model does not hold."""
+class UserBatch:
+    """Some users, with a row of each matrix for each. `rows` is -1 for a user whom the model does not hold."""
 
     rows: Ints
-    likes: csr_array
-    recent: csr_array | None
-    features: csr_array
+    events: Rows
+    likes: Rows
+    seen: Rows
+    features: Rows
+    is_stored: bool = False  # nothing differs from what the model holds of them
+    backdated: Flags | None = None  # whose list is for the time of their last event, and not for now
 
+    def __len__(self) -> int:
+        return len(self.rows)
 
-@dataclass(frozen=True)
-class AtFit:
-    """Who and what the networks were trained on."""
-
-    users: Flags
-    items: Flags
-    likes: Floats  # of each item
-    likes_lately: Floats
-    typical_degrees: Floats  # the likes of the user, and of the item, of an average like
-    timed: Flags
-
-    @classmethod
-    def of(cls, likes: Likes, seen_items: Ints, team: "Team") -> Self:
-        """`users` are this rank's. All else is of the whole team."""
-        matrix, n_items = likes.matrix, likes.matrix.shape[1]
-
-        def counted(items: Ints) -> Array:
-            return team.total(np.bincount(items, minlength=n_items))
-
-        of_user, of_item = np.diff(matrix.indptr).astype(np.float64), counted(matrix.indices)
-        return cls(
-            of_user > 0,
-            counted(seen_items) > 0,
-            of_item.astype(np.float32),
-            counted(matrix.indices[likes.lately()]).astype(np.float32),
-            np.array([team.total(of_user @ of_user), of_item @ of_item], np.float32) / np.float32(of_item.sum()),
-            team.total([int(likes.timed)]) > 0,
+    def __getitem__(self, part: slice | Ints) -> "UserBatch":
+        if isinstance(part, slice) and part.indices(len(self)) == (0, len(self), 1):
+            return self
+        events, likes, seen, features = (
+            rows.take(part) for rows in (self.events, self.likes, self.seen, self.features)
         )
+        backdated = None if self.backdated is None else self.backdated[part]
+        return UserBatch(self.rows[part], events, likes, seen, features, self.is_stored, backdated)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.events, self.likes)
 
 
+class Change(NamedTuple):
+    """The same users before and after their events or features changed, and the items concerned."""
+
+    before: UserBatch
+    after: UserBatch
+    items: Ints
+    urgent_items: Ints  # those of them whose update cannot wait for more likes
+
+
+@dataclass
 class Interactions:
-    def __init__(self, likes: Likes, user_features: csr_array, item_features: csr_array, at_fit: AtFit) -> None:
-        self.at_fit = at_fit
-        self.likes = TwoWay.of(likes.matrix)
-        self.recent = Rows.of(likes.recent()) if at_fit.timed[0] else None
-        self.user_features, self.item_features = TwoWay.of(user_features), TwoWay.of(item_features)
-        # Sharing a rare item says more about two users than sharing a bestseller, and likewise for two items.
-        self.user_weight = self._damping(0, self.likes.rows.lengths())
-        self.item_weight = self._damping(1, at_fit.likes)
+    schema: Schema = field(metadata=NOT_SAVED)
+    events: Annotated[Rows, Axes("user", "item", EVENT)]
+    guest_events: Annotated[Rows, Axes(None, "item", EVENT)]  # a row for each basket without a customer
+    likes: Annotated[TwoWay, Axes("user", "item")]
+    seen: UsersByItems  # the pairs with any event but an impression
+    user_features: Annotated[TwoWay, Axes("user")]
+    item_features: Annotated[TwoWay, Axes("item")]
+    support: ByItem  # likes by users who have another. Only these say what an item goes with.
+    listed: ByItem  # the position at which it came
+    trained_users: ByUser  # who and what the networks were trained on
+    trained_items: ByItem
+    has_baskets: bool
+    repeat_share: float  # repeats for each like, at the fit
+    clock: Clock
 
     @classmethod
-    def restored(cls, stored: Arrays) -> Self:
-        """From what `stored` gave, with nothing computed or copied."""
-        interactions = object.__new__(cls)
-        interactions.at_fit = AtFit(**within("at_fit", stored))
-        interactions.recent = Rows.restored(within("recent", stored)) if interactions.at_fit.timed[0] else None
-        vars(interactions).update({name: TwoWay.restored(within(name, stored)) for name in _MATRICES})
-        vars(interactions).update({name: stored[name] for name in _WEIGHTS})
-        return interactions
-
-    def stored(self) -> Arrays:
-        arrays = under("at_fit", vars(self.at_fit)) | {name: getattr(self, name) for name in _WEIGHTS}
-        for name in _MATRICES if self.recent is None else (*_MATRICES, "recent"):
-            arrays |= under(name, getattr(self, name).stored())
-        return arrays
+    def of(
+        cls,
+        schema: Schema,
+        events: Events,
+        guest_events: Events,
+        user_features: csr_array,
+        item_features: csr_array,
+        clock: Clock | None = None,
+        feedback: Feedback | None = None,
+    ) -> Self:
+        """`feedback` is the events folded, if the caller has that."""
+        n_users, n_items = user_features.shape[0], item_features.shape[0]
+        clock = clock or Clock.of(events.time)
+        if feedback is None or is_impression(schema)[events.kind].any():
+            feedback = _fold(schema, events, n_users, n_items)
+        likes, seen = _likes_and_seen(feedback)
+        positions, guest_positions = clock.positions(events.time), clock.positions(guest_events.time)
+        listed = np.full(n_items, np.inf, np.float32)
+        np.minimum.at(listed, events.item, positions)
+        np.minimum.at(listed, guest_events.item, guest_positions)
+        data = cls(
+            schema,
+            by_user(events, n_users, positions),
+            by_user(guest_events, guest_events.user.max(initial=-1) + 1, guest_positions),
+            TwoWay(likes, n_items),
+            seen,
+            TwoWay.of(user_features),
+            TwoWay.of(item_features),
+            np.bincount(_supporting(likes), minlength=n_items).astype(np.float32),
+            np.where(np.isinf(listed), 0, listed),  # what has never sold has been there all along
+            likes.lengths() > 0,
+            np.bincount(seen.index, minlength=n_items) > 0,
+            bool(events.basket.any() or len(guest_events)),
+            0.0,
+            clock,
+        )
+        occasions = sum(len(users.timeline.item) for users in data.everyone())
+        data.repeat_share = occasions / max(likes.entries, 1) - 1
+        return data
 
     @property
     def n_users(self) -> int:
@@ -128,65 +127,117 @@ class Interactions:
     def n_items(self) -> int:
         return self.likes.width
 
-    def histories(self, rows: Ints) -> Histories:
-        recent = None if self.recent is None else self.recent.matrix(rows, self.n_items)
-        return Histories(rows, self.likes.matrix(rows), recent, self.user_features.matrix(rows))
+    def stored(self, rows: Ints) -> UserBatch:
+        events, likes, seen = self.events.take(rows), self.likes.rows.take(rows), self.seen.take(rows)
+        return UserBatch(rows, events, likes, seen, self.user_features.rows.take(rows), is_stored=True)
 
-    def supposing(self, rows: Ints, likes: Likes, features: csr_array) -> Histories:
-        return Histories(rows, likes.matrix, None if self.recent is None else likes.recent(), features)
+    def everyone(self) -> Iterator[UserBatch]:
+        """In blocks, for their memory."""
+        for start in range(0, self.n_users, _USERS_A_BLOCK):
+            yield self.stored(np.arange(start, min(start + _USERS_A_BLOCK, self.n_users)))
 
-    def audiences(self, items: Ints) -> csr_array:
-        return self.likes.columns.matrix(items, self.n_users)
+    def nobody(self) -> UserBatch:
+        """One new user, of whom nothing is known."""
+        return self.supposing(np.full(1, -1), Events.none(), Rows.empty(1))
+
+    def supposing(self, rows: Ints, more: Events, features: Rows) -> UserBatch:
+        """These users (-1 for a new one) with `more` events, whose users are positions in `rows`. Nothing changes."""
+        positions = self.clock.positions(more.time)
+        users = self._extended(rows, more, positions, features)
+        # The model has all of a known user's past, so a history that ends in it asks what came next at that time.
+        latest = np.full(len(rows), -1, np.float32)
+        np.maximum.at(latest, more.user, positions)
+        return replace(users, backdated=(rows >= 0) & (latest > 0) & (latest < np.float32(self.clock.position)))
+
+    def batch_of(self, rows: Ints, events: Events, positions: Floats, features: Rows) -> UserBatch:
+        """Users who have these events and no others."""
+        likes, seen = _likes_and_seen(_fold(self.schema, events, len(rows), self.n_items))
+        return UserBatch(rows, by_user(events, len(rows), positions), likes, seen, features)
+
+    def guests(self, events: Rows) -> UserBatch:
+        """Baskets without a customer, each as a user of its own."""
+        indptr, items, values = events.select()
+        nobody = np.full(len(events), -1, np.int32)
+        return self.batch_of(
+            nobody, events_in(indptr, items, values), values["position"].copy(), Rows.empty(len(nobody))
+        )
 
     def grow(self, users: int, items: int) -> None:
-        self.likes.grow(users, items)
-        self.user_features.grow(users, self.user_features.width)
-        self.item_features.grow(items, self.item_features.width)
-        if self.recent is not None:
-            self.recent.grow(users)
-        self.user_weight, self.item_weight = grown(self.user_weight, users), grown(self.item_weight, items)
-        old = self.at_fit
-        of_items = (grown(array, items) for array in (old.items, old.likes, old.likes_lately))
-        self.at_fit = AtFit(grown(old.users, users), *of_items, old.typical_degrees, old.timed)  # type: ignore[call-arg]
+        known = self.n_items
+        fields.grow(self, {"user": users, "item": items})
+        self.listed[known:] = self.clock.position
 
-    def put_likes(self, users: Ints, likes: Likes) -> None:
-        items = np.union1d(self.likes.rows.select(users)[1], likes.matrix.indices)
-        self.likes.put_rows(users, likes.matrix)
-        if self.recent is not None:
-            self.recent.put(users, likes.recent())
-        self.user_weight[users] = self._damping(0, self.likes.rows.lengths(users))
-        self.item_weight[items] = self._damping(1, self.likes.columns.lengths(items))
+    def add(self, new: Events, described_users: Ints = NOBODY, described_items: Ints = NOBODY) -> Change:
+        """The described ones have just got new features."""
+        rows = distinct(np.concatenate([new.user, described_users]))
+        new = replace(new, user=np.searchsorted(rows, new.user).astype(np.int32))
+        before = self.stored(rows)
+        # A crowd of passers-by must not make the regulars' past look old.
+        first_events = int(np.count_nonzero(before.events.lengths(distinct(new.user)) == 0))
+        positions = self.clock.advance(new.time, len(new) - first_events)
+        after = self._extended(rows, new, positions, before.features)
+        self._replace(before, after)
+        return Change(before, after, distinct(np.concatenate([new.item, described_items])), described_items)
+
+    def move(self, source: int, target: int) -> Change:
+        """Hand one user's events to another."""
+        rows = np.array(sorted([source, target]))
+        before = self.stored(rows)
+        indptr, items, values = before.events.select()
+        events = replace(events_in(indptr, items, values), user=np.full(len(items), int(target > source), np.int32))
+        after = self.batch_of(rows, events, values["position"].copy(), before.features)
+        self._replace(before, after)
+        return Change(before, after, distinct(items), NOBODY)
+
+    def clear(self, rows: Ints) -> Change:
+        """Take away every event of these sorted, distinct users."""
+        before = self.stored(rows)
+        after = self.batch_of(rows, Events.none(), np.zeros(0, np.float32), before.features)
+        self._replace(before, after)
+        items = distinct(before.likes.select()[1])
+        return Change(before, after, items, items)
 
     def keep(self, users: Flags, items: Flags) -> None:
-        """Drop the other users and items, and number the rest anew."""
-        self.likes = self.likes.only(users, items)
-        self.recent = None if self.recent is None else self.recent.only(users, items)
-        self.user_features, self.item_features = self.user_features.only(users), self.item_features.only(items)
-        old, likes = self.at_fit, self.likes.columns.lengths().astype(np.float32)
-        self.at_fit = replace(
-            old,
-            users=old.users[users],
-            items=old.items[items],
-            likes=np.minimum(old.likes[items], likes),
-            likes_lately=np.minimum(old.likes_lately[items], likes),
-        )
-        self.user_weight = self._damping(0, self.likes.rows.lengths())
-        self.item_weight = self._damping(1, self.likes.columns.lengths())
+        fields.keep(self, {"user": users, "item": items})
+        if not items.all():
+            self.support = np.bincount(_supporting(self.likes.rows), minlength=self.n_items).astype(np.float32)
 
-    def _damping(self, side: int, degrees: Array) -> Floats:
-        relative: Floats = np.maximum(degrees, 1).astype(np.float32) / self.at_fit.typical_degrees[side]
-        return relative ** np.float32(_DEGREE_DAMPING)
+    def _extended(self, rows: Ints, more: Events, positions: Floats, features: Rows) -> UserBatch:
+        known = np.flatnonzero(rows >= 0)
+        if len(known):
+            indptr, items, values = self.events.select(rows[known])
+            stored = events_in(indptr, items, values)
+            more = joined(replace(stored, user=known[stored.user].astype(np.int32)), more)
+            positions = np.concatenate([values["position"], positions])
+        return self.batch_of(rows, more, positions, features)
+
+    def _replace(self, before: UserBatch, after: UserBatch) -> None:
+        rows = before.rows
+        np.subtract.at(self.support, _supporting(before.likes), np.float32(1))
+        np.add.at(self.support, _supporting(after.likes), np.float32(1))
+        self.events.assign(rows, *after.events.select())
+        self.seen.assign(rows, *after.seen.select())
+        self.likes.put_rows(rows, after.likes)
 
 
-@kernel
-def _ages(indptr: Ints, time: Array) -> Floats:
-    ages = np.empty(len(time), np.float32)
-    for user in range(len(indptr) - 1):
-        own = time[indptr[user] : indptr[user + 1]]
-        order, first = np.argsort(-own), 0
-        for end in range(1, len(own) + 1):
-            if end == len(own) or own[order[end]] != own[order[first]]:
-                for tied in order[first:end]:
-                    ages[indptr[user] + tied] = (first + end - 1) / 2
-                first = end
-    return ages
+def is_impression(schema: Schema) -> Flags:
+    """For each event type, and last for none."""
+    return np.array(
+        [name in IMPRESSIONS and not weight for name, weight in schema.rules.event_weights.items()] + [False]
+    )
+
+
+def _fold(schema: Schema, events: Events, n_users: int, n_items: int) -> Feedback:
+    if not events.weight.all():
+        events = events[~is_impression(schema)[events.kind]]
+    return schema.feedback(events, n_users, n_items)
+
+
+def _likes_and_seen(feedback: Feedback) -> tuple[Rows, Rows]:
+    seen = Rows(feedback.indptr, feedback.item, np.ones(len(feedback.item), np.bool_))
+    return Rows.without_zeros(feedback.indptr, feedback.item, feedback.strength), seen
+
+
+def _supporting(likes: Rows) -> Ints:
+    """The items of the users who like more than one."""
+    return likes.select(np.flatnonzero(likes.lengths() > 1))[1]

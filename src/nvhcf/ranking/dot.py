@@ -4,16 +4,13 @@ Item vectors lie close to a few principal directions. Those coordinates, a byte 
 the rest give a ceiling for every score. Only the items whose ceiling reaches the list so far are scored in full.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nvhcf.arrays import Array, Flags, Floats, Ints, grown, pair_products
+from nvhcf.arrays import Array, Floats, Ints, grown, pair_products
 from nvhcf.compiled import inlined, kernel
 from nvhcf.sparse.heap import Id, replace_worst, sort_best_first, worse
-
-if TYPE_CHECKING:
-    from nvhcf.ranking.index import ItemIndex
 
 RUN = 64  # items whose ceilings are computed together, and passed over together
 _WIDTH = 24  # of a sketch: the coordinates, then the length of what they leave out
@@ -35,22 +32,9 @@ class ItemVectors:
         self.axes[:verbatim, width - verbatim :] = np.eye(verbatim)
         self.axes[verbatim : verbatim + len(principal), : width - verbatim] = principal
         self.steps, self.sketches = np.zeros(_WIDTH, np.float32), np.zeros((0, _WIDTH, RUN), np.int8)
-        self.index: ItemIndex | None = None
-        self._sketch(vectors, np.arange(len(vectors)))
+        self.refresh(vectors, np.arange(len(vectors)))
 
     def refresh(self, vectors: Floats, changed: Ints) -> None:
-        self._sketch(vectors, changed)
-        if self.index:
-            self.index.refresh(vectors, changed)
-
-    def keep(self, vectors: Floats, items: Flags) -> None:
-        """`vectors` are those that stay."""
-        self.sketches = self.sketches[:0].copy()
-        self._sketch(vectors, np.arange(len(vectors)))
-        if self.index:
-            self.index.keep(items)
-
-    def _sketch(self, vectors: Floats, changed: Ints) -> None:
         self.vectors, self.sketches = vectors, grown(self.sketches, -(-len(vectors) // RUN))
         sketches = _sketch(vectors[changed], self.axes)
         if not self.steps.all() or (np.abs(sketches) > 127 * self.steps).any():
@@ -78,13 +62,6 @@ class DotScores(NamedTuple):
 
     def at(self, users: Ints, items: Ints) -> Floats:
         return pair_products(self.users, users, self.items.vectors, items)
-
-    def of_users(self, part: slice) -> Floats:
-        return self.users[part] @ self.items.vectors.T
-
-    def of_item(self, item: int) -> Floats:
-        products: Floats = self.users @ self.items.vectors[item]
-        return products
 
 
 @kernel

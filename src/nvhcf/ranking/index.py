@@ -16,7 +16,7 @@ from nvhcf.errors import NVHCFError
 try:
     import faiss
 except ImportError:
-    raise NVHCFError("An index needs faiss. Install it with: pip install 'nvhcf[index]'") from None
+    raise NVHCFError("An index needs faiss. Install it with: pip install faiss-cpu") from None
 
 _ITEMS_A_CELL = 256
 _MOST_CELLS = 16_384
@@ -37,6 +37,7 @@ class ItemIndex:
         self._for_items, self._for_users = ((axes * variances**power).astype(np.float32) for power in (0.5, -0.5))
         self._width = -(-(len(moments) + 2) // _LANES) * _LANES
         self.cells = int(np.clip(len(vectors) // _ITEMS_A_CELL, 1, _MOST_CELLS))
+        self.probes = 2  # cells that a search visits
         self._labels = self._rows = np.zeros(0, np.int64)  # of each row, and of each label
         with _on(threads):
             self._centres = faiss.IndexFlatIP(self._width)
@@ -64,20 +65,14 @@ class ItemIndex:
         self._labels = self._labels[items]
         self._rows[self._labels] = np.arange(len(self._labels))
 
-    def admitting(self, allowed: Flags) -> Any:
-        """A filter for `search`."""
-        labels = np.zeros(len(self._rows), np.bool_)
-        labels[self._labels] = allowed
-        return faiss.IDSelectorBitmap(np.packbits(labels, bitorder="little"))
-
-    def search(self, users: Floats, count: int, probes: int, admitted: Any = None) -> tuple[Ints, Floats]:
-        """The best items in each user's likeliest cells, padded with -1, and the product of the last of them."""
+    def search(self, users: Floats, count: int) -> tuple[Ints, Floats]:
+        """The best items in each user's likeliest cells, padded with -1, and their products."""
         turned = np.einsum("nd,de->ne", users, self._for_users)  # unlike BLAS, the same alone as in any batch
         queries = self._padded(turned, 0, np.linalg.norm(turned, axis=1))
         with _on(1):
-            settings = faiss.SearchParametersIVF(nprobe=min(probes, self.cells), sel=admitted)
+            settings = faiss.SearchParametersIVF(nprobe=min(self.probes, self.cells))
             products, labels = self._file.search(queries, count, params=settings)
-        return np.where(labels < 0, -1, self._rows[labels]).astype(np.int32), products[:, -1].copy()
+        return np.where(labels < 0, -1, self._rows[labels]).astype(np.int32), products
 
     def _cluster(self, vectors: Floats) -> Floats:
         """With its two last columns, a centre's product is largest for the nearest item and the most hopeful user."""

@@ -1,11 +1,13 @@
 """The sparse part of a score: a product of two sparse matrices, never formed."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nvhcf.arrays import Floats, Ints
 from nvhcf.compiled import kernel
+from nvhcf.sparse.csr import indptr_of
 from nvhcf.sparse.prefetch import prefetch
 from nvhcf.sparse.rows import Rows
 
@@ -30,10 +32,6 @@ class Term(NamedTuple):
         wanted = indptr.astype(np.int64, copy=False), items.astype(np.int32, copy=False)
         return _at(*wanted, n_items, self.users.astype(np.int32, copy=False), *self.links.parts, *self.reach.parts)
 
-    def of_item(self, item: int) -> Floats:
-        """The term for every user and one item."""
-        return _times(self.users.astype(np.int32, copy=False), *self.links.parts, self.reach.column(item))
-
 
 class Bar(NamedTuple):
     """Rules out the items in `barred[rows[n]]` for user n."""
@@ -43,6 +41,17 @@ class Bar(NamedTuple):
 
     def add(self, part: slice, tile: Floats) -> None:
         _bar(tile, self.rows[part].astype(np.int32, copy=False), *self.barred.parts[:3])
+
+    @staticmethod
+    def merged(bars: Sequence["Bar"], part: slice) -> Rows:
+        """All that is barred to each user in `part`, unsorted. Its values mean nothing."""
+        if len(bars) == 1:
+            return bars[0].barred.take(bars[0].rows[part])
+        count = part.stop - part.start
+        own = [bar.barred.select(bar.rows[part]) for bar in bars] or [Rows.empty(count).select()]
+        user = np.concatenate([np.arange(count).repeat(np.diff(indptr)) for indptr, _, _ in own])
+        items = np.concatenate([items for _, items, _ in own])[np.argsort(user, kind="stable")]
+        return Rows(indptr_of(np.bincount(user, minlength=count)), items, items)
 
 
 # The arrays of `Rows` come one by one, because numba takes longer to recognise a tuple than these loops take to run.
@@ -98,17 +107,6 @@ def _at(
         for pair in range(indptr[n], indptr[n + 1]):
             result[pair] = sums[0, items[pair]]
     return result
-
-
-@kernel
-def _times(rows: Ints, start: Ints, stop: Ints, index: Ints, value: Floats, vector: Floats) -> Floats:
-    products = np.zeros(len(rows), np.float32)
-    for n in range(len(rows)):
-        total = np.float32(0)
-        for entry in range(np.uint64(start[rows[n]]), np.uint64(stop[rows[n]])):
-            total += value[entry] * vector[np.uint32(index[entry])]
-        products[n] = total
-    return products
 
 
 @kernel

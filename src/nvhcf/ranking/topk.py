@@ -6,13 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from nvhcf.arrays import Floats, Ints
-from nvhcf.ranking.dot import RUN, DotScores
+from nvhcf.ranking.dot import RUN
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.sparse.heap import empty_lists
 from nvhcf.workers import Workers
 
 _USERS_A_TASK = 256
-_WORTH_A_GPU = 2**26  # scores; fewer are done before the vectors would have arrived
 
 
 class DenseScores(Protocol):
@@ -35,33 +34,28 @@ def top_k(
 ) -> tuple[Ints, Floats]:
     """Items and scores, users x k, best first. A slot that nothing can fill has item -1."""
     n_users, n_items = dense.shape
-    k, width = min(k, n_items if allowed is None else len(allowed)), -(-n_items // RUN) * RUN
-    if workers.device != "cpu" and isinstance(dense, DotScores) and k and n_users > max(_WORTH_A_GPU // n_items, 256):
-        from nvhcf.ranking.gpu import top_k_on
-
-        return top_k_on(workers.device, dense, terms, k, allowed)
-    best, scores = empty_lists(n_users, k)
-    if allowed is not None:
-        blank = np.full(width, -np.inf, np.float32)
-        blank[allowed] = 0
-
-    def rank(users: slice) -> None:
-        buffer = np.empty((min(dense.tile_users, users.stop - users.start), width), np.float32)
-        for start in range(users.start, users.stop, len(buffer)):
-            part = slice(start, min(start + len(buffer), users.stop))
-            tile = buffer[: part.stop - start]
-            if allowed is None:
-                tile.view(np.uint8).fill(0)
-                tile[:, n_items:] = -np.inf
-            else:
-                tile[:] = blank
-            for term in terms:
-                term.add(part, tile)
-            dense.select(part, tile, best[part], scores[part])
-
-    if k:
-        workers.over(n_users, _USERS_A_TASK, rank)
+    offsets = np.full(n_items, -np.inf, np.float32)
+    offsets[slice(None) if allowed is None else allowed] = 0
+    best, scores = empty_lists(n_users, min(k, n_items if allowed is None else len(allowed)))
+    if best.size:
+        workers.over(n_users, _USERS_A_TASK, lambda users: fill_lists(dense, terms, offsets, users, best, scores))
     return best, scores
+
+
+def fill_lists(
+    dense: DenseScores, terms: Sequence[Term | Bar], offsets: Floats, users: slice, best: Ints, scores: Floats
+) -> None:
+    """Those of some users, on this thread. Each item's offset is added to its scores, and -inf rules it out."""
+    n_items = len(offsets)
+    buffer = np.empty((min(dense.tile_users, users.stop - users.start), -(-n_items // RUN) * RUN), np.float32)
+    buffer[:, n_items:] = -np.inf
+    for start in range(users.start, users.stop, len(buffer)):
+        part = slice(start, min(start + len(buffer), users.stop))
+        tile = buffer[: part.stop - start]
+        tile[:, :n_items] = offsets
+        for term in terms:
+            term.add(part, tile)
+        dense.select(part, tile, best[part], scores[part])
 
 
 def pair_scores(dense: DenseScores, terms: Sequence[Term], users: Ints, items: Ints) -> Floats:

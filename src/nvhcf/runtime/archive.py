@@ -24,7 +24,7 @@ from nvhcf.errors import ModelFileError
 from nvhcf.runtime.mapping import CAN_MAP, copied_from, mapped_from
 
 FORMAT = "nvhcf"
-VERSION = 1
+VERSION = 2
 MAPPED_FROM = 2**28  # bytes. A smaller file is read in a moment, and then nothing depends on it.
 
 _LITTLE = 2**12  # bytes. Such arrays are copied, because `fit_partial` hands some on to the next model.

@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from nvhcf.data.dataset import Dataset
-from nvhcf.data.ids import IdMap
+from nvhcf.data.events.rules import end_of_log
 from nvhcf.data.schema import FeatureRows
 from nvhcf.errors import InputError
+from nvhcf.models.histories import events_in, joined
 from nvhcf.runtime.members import Members
-from nvhcf.runtime.state import News, State, events_in, joined
+from nvhcf.runtime.state import News, State
 from nvhcf.runtime.vocabulary import relearned
+
+_DAY = 86_400.0
 
 
 def extended(state: State, news: News) -> Dataset:
@@ -23,7 +26,7 @@ def extended(state: State, news: News) -> Dataset:
 
     rules = schema.rules
     if rules.reference_time is not None and not np.isnan(events.time).all():  # ages count back from the new end
-        rules = replace(rules, reference_time=float(np.nanquantile(events.time, 0.999, method="higher")))
+        rules = replace(rules, reference_time=end_of_log(events.time, (settings.half_life_days or 0) * _DAY))
     encoders, rows = [], []
     for members, chosen in ((users, settings.user_types), (items, settings.item_types)):
         encoder = relearned(members.encoder, members.features(), chosen)
@@ -36,11 +39,12 @@ def extended(state: State, news: News) -> Dataset:
     report = state.report.recounted(feedback, len(events))
     if not report.liked_pairs:
         raise InputError("No event is a like, so there is nothing to learn. Give fit_partial some events.")
-    return Dataset(schema, users.ids, items.ids, events, feedback, rows[0], rows[1], report)
+    guest_events = events_in(*state.scorer.interactions.guest_events.select())
+    return Dataset(schema, users.ids, items.ids, events, feedback, rows[0], rows[1], report, guest_events)
 
 
 def _described(members: Members, given: FeatureRows | None) -> Members:
-    copy = Members(IdMap(members.ids.series), members.features(), members.encoder)
+    copy = Members(members.ids.copy(), members.features(), members.encoder)
     if given is not None and len(given.ids):
         table, _ = copy.merged(given)
         copy.put(copy.ids.add(given.ids), table)

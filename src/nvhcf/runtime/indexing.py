@@ -4,34 +4,43 @@ import numpy as np
 
 from nvhcf.arrays import Ints
 from nvhcf.errors import InputError
-from nvhcf.ranking.dot import DotScores
-from nvhcf.ranking.shortlist import TUNED_LENGTH, Shortlisting, recall
-from nvhcf.ranking.terms import Bar, Term
-from nvhcf.ranking.topk import top_k
+from nvhcf.models.hybrid.scorer import HybridScorer
+from nvhcf.ranking.terms import Bar
 from nvhcf.runtime.state import State
 
 _USERS = 500  # for tuning, and as many for measuring
 _TYPICAL_USERS = 20_000
+_LENGTH = 10
+_WANTED_RECALL = 0.98
 
 
 def build_index(state: State) -> float:
-    if state.settings.architecture == "paper":
+    scorer = state.scorer
+    if not isinstance(scorer, HybridScorer):
         raise InputError("An index is for the default architecture. Leave it out, and the search is exact.")
     if not len(state.users.ids):
         raise InputError("An index is tuned on the model's users, and it has none. Add some with update.")
     from nvhcf.ranking.index import ItemIndex
 
-    scorer, workers, random = state.scorer, state.scorer.workers, np.random.default_rng(0)
+    search, random = scorer.latent.search, np.random.default_rng(0)
 
-    def asking(count: int) -> tuple[DotScores, list[Term | Bar]]:
-        rows: Ints = random.choice(len(state.users.ids), min(count, len(state.users.ids)), replace=False)
-        dense, terms = scorer.scores(scorer.stored(rows))
-        assert isinstance(dense, DotScores)
-        return dense, [*terms, Bar(rows, state.seen)]
+    def some_users(count: int) -> Ints:
+        return random.choice(len(state.users.ids), min(count, len(state.users.ids)), replace=False)
 
-    typical, items = asking(_TYPICAL_USERS)[0]
-    items.index = ItemIndex(items.vectors, typical, workers.threads)
-    scorer.shortlisting = shortlisting = Shortlisting(items.index)
-    shortlisting.tune(*asking(_USERS), workers)
-    trial = *asking(_USERS), TUNED_LENGTH, None, workers
-    return recall(shortlisting.top_k(*trial)[0], top_k(*trial)[0])
+    def lists(rows: Ints) -> Ints:
+        return scorer.top_k(scorer.stored(rows), _LENGTH, None, [Bar(rows, state.seen)])[0]
+
+    search.index = None
+    tuning, measuring = some_users(_USERS), some_users(_USERS)
+    exact = lists(tuning), lists(measuring)
+    typical = scorer.means("user")[some_users(_TYPICAL_USERS)]
+    queries = np.column_stack([typical, np.ones(len(typical), np.float32)])
+    search.index = index = ItemIndex(scorer.latent.item_means, queries, scorer.workers.threads)
+    while index.probes < index.cells and _recall(lists(tuning), exact[0]) < _WANTED_RECALL:
+        index.probes += index.probes // 2
+    return _recall(lists(measuring), exact[1])
+
+
+def _recall(found: Ints, exact: Ints) -> float:
+    is_found = (exact[:, :, None] == found[:, None, :]).any(axis=2)
+    return float(is_found[exact >= 0].mean()) if (exact >= 0).any() else 1.0

@@ -3,37 +3,40 @@
 import time
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from nvhcf.data.dataset import Dataset
-from nvhcf.models.continuing import continue_scorer
-from nvhcf.models.fitting import fit_scorer
-from nvhcf.models.interactions import AtFit, Interactions, Likes
-from nvhcf.models.training.loop import Run
-from nvhcf.models.training.record import TrainingRecord
+from nvhcf.models.hybrid import fit as hybrid
+from nvhcf.models.interactions import Interactions
+from nvhcf.models.paper import fit as paper
+from nvhcf.models.scorer import Scorer
+from nvhcf.models.training.loop import Run, serial_torch
+from nvhcf.models.training.record import Round, TrainingRecord
 from nvhcf.runtime.extending import extended
 from nvhcf.runtime.members import balanced
 from nvhcf.runtime.progress import progress_bar
 from nvhcf.runtime.state import News, State
 from nvhcf.runtime.vocabulary import former_columns
 from nvhcf.settings import Settings
-from nvhcf.team import ALONE, Team
-from nvhcf.workers import Workers
+from nvhcf.workers import Workers, serial_blas
 
 
 def fitted(
-    settings: Settings,
-    data: Dataset,
-    workers: Workers,
-    shown: bool | None,
-    checkpoint: str | PathLike[str] | None,
-    team: Team | None = None,
+    settings: Settings, data: Dataset, workers: Workers, shown: bool | None, checkpoint: str | PathLike[str] | None
 ) -> State:
-    """Under a team, `data` and the result are this rank's share."""
-    started, likes, team = time.perf_counter(), Likes.of(data.feedback), team or Team(workers.device)
-    with progress_bar(shown) as progress:
-        run = Run(workers, progress, team, Path(checkpoint) if checkpoint else None)
-        scorer, rounds = fit_scorer(settings, interactions_in(data, likes, team), likes, run)
-    return State.of(settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+    started = time.perf_counter()
+    scorer, rounds = fit_scorer(
+        settings, interactions_in(data), workers, shown, Path(checkpoint) if checkpoint else None
+    )
+    return State.of(data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+
+
+def fit_scorer(
+    settings: Settings, data: Interactions, workers: Workers, shown: bool | None, checkpoint: Path | None = None
+) -> tuple[Scorer[Any], list[Round]]:
+    with progress_bar(shown) as progress, serial_torch(), serial_blas():
+        fit = paper.fit if settings.architecture == "paper" else hybrid.fit
+        return fit(settings, data, Run(workers, progress, checkpoint))
 
 
 def continued(old: State, news: News, epochs: int | None, shown: bool | None) -> State:
@@ -43,15 +46,18 @@ def continued(old: State, news: News, epochs: int | None, shown: bool | None) ->
         "user": former_columns(old.users.encoder, data.schema.user_encoder),
         "item": former_columns(old.items.encoder, data.schema.item_encoder),
     }
-    with progress_bar(shown) as progress:
-        interactions = interactions_in(data, Likes.of(data.feedback))
-        scorer, rounds = continue_scorer(old.scorer, interactions, former, epochs, progress)
-    state = State.of(old.settings, data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
+    interactions = interactions_in(data)
+    interactions.clock.is_timed = old.scorer.interactions.clock.is_timed  # which has shaped the networks
+    with progress_bar(shown) as progress, serial_torch(), serial_blas():
+        run = Run(old.scorer.workers, progress)
+        fit_partial: Any = paper.fit_partial if old.settings.architecture == "paper" else hybrid.fit_partial
+        scorer, rounds = fit_partial(old.scorer, interactions, former, epochs, run)
+    state = State.of(data, scorer, TrainingRecord(rounds, time.perf_counter() - started))
     state.bookmark = old.bookmark
     return state
 
 
-def interactions_in(data: Dataset, likes: Likes, team: Team = ALONE) -> Interactions:
+def interactions_in(data: Dataset) -> Interactions:
     users = balanced(data.user_rows.matrix, data.schema.user_encoder)
     items = balanced(data.item_rows.matrix, data.schema.item_encoder)
-    return Interactions(likes, users, items, AtFit.of(likes, data.feedback.item, team))
+    return Interactions.of(data.schema, data.events, data.guest_events, users, items, feedback=data.feedback)

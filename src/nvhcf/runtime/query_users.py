@@ -16,16 +16,17 @@ from nvhcf.data.events.feedback import Feedback
 from nvhcf.data.files.tables import Table
 from nvhcf.data.ids import IdMap, as_ids, unite
 from nvhcf.errors import InputError
-from nvhcf.models.interactions import Likes
+from nvhcf.models.histories import by_user, events_in, joined
+from nvhcf.models.interactions import UserBatch
 from nvhcf.runtime.arguments import ids_in, is_table, warn, warn_of_unknown
-from nvhcf.runtime.state import NO_EVENTS, State, by_user, events_in, joined, seen_in
+from nvhcf.runtime.state import State
 from nvhcf.sparse.rows import Rows
 
 
 class Group(NamedTuple):
     """Users who are scored together, because all are stored as they are, or all are inferred on the spot."""
 
-    positions: Ints  # in the audience
+    positions: Ints  # among the query's users
     profiles: Any
     rows: Ints  # of each user in the three below
     seen: Rows
@@ -45,17 +46,25 @@ class QueryUsers:
     """People are the distinct ones among the users asked for."""
 
     def __init__(
-        self, state: State, users: Any, history: Table = None, features: Table = None, basket: Table = None
+        self,
+        state: State,
+        users: Any,
+        history: Table = None,
+        features: Table = None,
+        basket: Table = None,
+        *,
+        offers_history: bool = False,
     ) -> None:
+        """If the history may be offered again, its unknown items count too, and `state` is a twin that knows them."""
         if not isinstance(users, list) and users is not None:
             users = [users] if isinstance(users, int | str) else ids_in(users, "users")
-        self._state, self._given = state, users
+        self.state, self._given = state, users
         self.rows = state.users.everyone() if users is None else state.users.ids.lookup(users)
         self._is_inferred = self.rows < 0
         self._all_known = not np.count_nonzero(self._is_inferred)
         if not self._all_known and self.ids.null_count():
             raise InputError(f"User number {self.ids.is_null().arg_true()[0] + 1} has an empty id.")
-        self._history = None if history is None else self._read_history(history)
+        self._history = None if history is None else self._read_history(history, keep_unknown=offers_history)
         self.baskets = None if basket is None else self._read_history(basket, "basket")  # a row for each person
         self._profiles = None if features is None else self._read_features(features)
 
@@ -65,16 +74,16 @@ class QueryUsers:
     @cached_property
     def ids(self) -> pl.Series:
         """In the model's type and spelling if it knows them all, and otherwise as given."""
-        return self._state.users.ids.take(self.rows) if self._all_known else as_ids(self._given)
+        return self.state.users.ids.take(self.rows) if self._all_known else as_ids(self._given)
 
     def id_column(self, positions: Ints) -> Array | pl.Series:
         if self._all_known:
-            return self._state.users.ids.column(self.rows[positions])
+            return self.state.users.ids.column(self.rows[positions])
         return self.ids[positions.astype(np.uint32)]
 
     def one_id(self, position: int, times: int) -> pl.Series:
         if self._all_known:
-            return self._state.users.ids.series.new_from_index(int(self.rows[position]), times)
+            return self.state.users.ids.series.new_from_index(int(self.rows[position]), times)
         return self.ids.new_from_index(position, times)
 
     @cached_property
@@ -94,52 +103,54 @@ class QueryUsers:
         """Some of the users of one of the `groups`."""
         return self._inferred(positions) if self._is_inferred[positions[0]] else self._stored(positions)
 
-    def events(self, positions: Ints) -> tuple[Events, Feedback]:
-        """The stored ones and the request's, with the users numbered from 0."""
-        told = NO_EVENTS if self._history is None else events_in(*self._history.select(self.people[1][positions]))
+    def batch(self, positions: Ints) -> UserBatch:
+        """With the request's events on top of the stored ones."""
+        told = Events.none()
+        if self._history is not None:
+            told = events_in(*self._history.select(self.people[1][positions]))
         if self.baskets is not None:  # each is one moment, after all else
             basket = events_in(*self.baskets.select(self.people[1][positions]))
-            latest = np.full(len(positions), self._state.clock)
+            latest = np.full(len(positions), self.state.clock)
             np.fmax.at(latest, told.user, told.time)
             told = joined(told, replace(basket, time=latest[basket.user] + 1))
-        return self._state.with_events(self.rows[positions], told)
+        return self.state.scorer.interactions.supposing(self.rows[positions], told, self._features(positions))
+
+    def events(self, positions: Ints) -> tuple[Events, Feedback]:
+        """The stored ones and the request's, with the users numbered from 0."""
+        events = events_in(*self.batch(positions).events.select())
+        return events, self.state.schema.feedback(events, len(positions), len(self.state.items.ids))
 
     def profile(self, position: int) -> pl.DataFrame:
         """The feature row that counts for one user."""
         if self._profiles is not None and (line := self._profiles.line[position]) >= 0:
             return self._profiles.table[int(line)]
-        return self._state.users.rows(self.rows[position : position + 1])
+        return self.state.users.rows(self.rows[position : position + 1])
 
-    def features(self, positions: Ints) -> csr_array:
+    def _features(self, positions: Ints) -> Rows:
         """The encoded rows that count."""
-        stored, rows = self._state.scorer.interactions.user_features, self.rows[positions]
-        given = self._profiles
-        if given is not None and len(self) == given.matrix.shape[0] == 1 and given.line[0] == 0:
-            return given.matrix  # one visitor with a profile, who should not wait for the general case
+        stored, rows, given = self.state.scorer.interactions.user_features, self.rows[positions], self._profiles
+        if given is not None and (given.line[positions] >= 0).all():
+            return Rows.of(given.matrix).take(given.line[positions])
         features, known = Rows.empty(len(rows)), np.flatnonzero(rows >= 0)
         if len(known):
             features.assign(known, *stored.rows.select(rows[known]))
         if given is not None:
             told = np.flatnonzero(given.line[positions] >= 0)
             features.assign(told, *Rows.of(given.matrix).select(given.line[positions[told]]))
-        return features.matrix(slice(None), stored.width)
+        return features
 
     def _stored(self, positions: Ints) -> Group:
-        state, rows = self._state, self.rows[positions]
-        interactions = state.scorer.interactions
-        likes, features = interactions.likes.rows, interactions.user_features.rows
-        return Group(positions, state.scorer.stored(rows), rows, state.seen, likes, features)
+        return self._group(positions, self.state.scorer.interactions.stored(self.rows[positions]))
 
     def _inferred(self, positions: Ints) -> Group:
-        scorer, feedback = self._state.scorer, self.events(positions)[1]
-        histories = scorer.interactions.supposing(self.rows[positions], Likes.of(feedback), self.features(positions))
-        likes, features = Rows.of(histories.likes), Rows.of(histories.features)
-        return Group(
-            positions, scorer.inferred(histories), np.arange(len(positions)), seen_in(feedback), likes, features
-        )
+        return self._group(positions, self.batch(positions))
 
-    def _read_history(self, history: Table, argument: str = "history") -> Rows:
-        state, (people, of_user) = self._state, self.people
+    def _group(self, positions: Ints, users: UserBatch) -> Group:
+        profiles = self.state.scorer.profiles(users)
+        return Group(positions, profiles, np.arange(len(positions)), users.seen, users.likes, users.features)
+
+    def _read_history(self, history: Table, argument: str = "history", keep_unknown: bool = False) -> Rows:
+        state, (people, of_user) = self.state, self.people
         if not is_table(history):
             history = {"item_id": ids_in(history, argument)}
         log = state.timed(state.schema.read_events(history, need_user=len(people) != 1))
@@ -148,13 +159,16 @@ class QueryUsers:
         if len(log) and len(people) and not is_asked_for.any():
             warn(f"No row of the {argument} belongs to a user who was asked for. Check that the ids are spelt alike.")
         item = state.items.ids.lookup(log.item_ids)
+        if keep_unknown and state.scorer.ranks_repeats and (is_unknown := (item < 0) & is_asked_for).any():
+            self.state = state.with_blank_items(unite([log.item_ids.filter(is_unknown)]))
+            item = self.state.items.ids.lookup(log.item_ids)
         warn_of_unknown(log.item_ids, (item < 0) & is_asked_for, f"the {argument}")
         events = by_user(log.indexed(person, item)[is_asked_for & (item >= 0)], len(people))
         self._is_inferred |= events.lengths(of_user) > 0
         return events
 
     def _read_features(self, features: Table) -> _Profiles:
-        state = self._state
+        state = self.state
         if len(self) == 1 and isinstance(features, Mapping) and _is_bare_profile(features, state):
             features = [{"user_id": self.ids[0], **features}]
         given = state.schema.read_features(features, "user")

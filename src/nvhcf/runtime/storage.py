@@ -1,7 +1,6 @@
 """A model's state as named arrays, and back. `docs/model-file.md` lists them."""
 
 import io
-import json
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,21 +8,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nvhcf.arrays import Array, Arrays, under, within
+from nvhcf.arrays import Array, Arrays, as_json, from_json, under, within
 from nvhcf.data.ids import IdMap
 from nvhcf.data.report import DataReport
 from nvhcf.data.schema import Schema
+from nvhcf.models import fields
 from nvhcf.models.hybrid.scorer import HybridScorer
 from nvhcf.models.interactions import Interactions
 from nvhcf.models.paper.scorer import PaperScorer
+from nvhcf.models.scorer import Scorer
 from nvhcf.models.training.record import Round, TrainingRecord
 from nvhcf.runtime.archive import Bookmark, Deferred, Origin, write_archive
 from nvhcf.runtime.members import Members
-from nvhcf.runtime.repeats import RepeatRates
-from nvhcf.runtime.state import EVENT, State
+from nvhcf.runtime.migration import scorer_of_format_1
+from nvhcf.runtime.state import State
 from nvhcf.settings import Settings
 from nvhcf.sparse.csr import indptr_of
-from nvhcf.sparse.rows import Rows, gathered
+from nvhcf.sparse.rows import gathered
 from nvhcf.workers import Workers
 
 
@@ -37,43 +38,36 @@ def packed(state: State) -> Arrays:
         "kinds": sorted(state.kinds),
         "bookmark": state.bookmark,
     }
-    arrays = {"about.json": np.frombuffer(json.dumps(about).encode(), np.uint8), "clock": np.array([state.clock])}
+    arrays = {"about.json": as_json(about)}
     for side, members in (("user", state.users), ("item", state.items)):
-        arrays[f"{side}.ids.parquet"] = _to_parquet(members.ids.series.to_frame())
+        arrays[f"{side}.ids.parquet"] = _to_parquet(members.ids.to_frame())
         arrays[f"{side}.table.parquet"] = _to_parquet(members.features())
-    arrays |= under("events", state.events.stored()) | under("seen", state.seen.stored())
-    arrays["events.value"] = state.events.value.view(np.uint8).reshape(-1, EVENT.itemsize)
-    arrays["repeats"] = state.repeat_rates.counts
-    return arrays | under("evidence", state.scorer.interactions.stored()) | under("scorer", state.scorer.arrays())
+    arrays |= under("interactions", fields.to_arrays(state.scorer.interactions))
+    return arrays | under("scorer", state.scorer.arrays())
 
 
 def unpacked(arrays: Arrays, workers: Workers, origin: Origin | None = None) -> State:
     """The state takes the arrays over."""
-    about: dict[str, Any] = json.loads(arrays["about.json"].tobytes())
+    about: dict[str, Any] = from_json(arrays["about.json"])
     settings, schema = Settings(**about["settings"]), Schema.from_dict(about["schema"])
     users, items = (
-        Members(IdMap(_from_parquet(own["ids.parquet"]).to_series()), _from_parquet(own["table.parquet"]), encoder)
+        Members(IdMap.from_frame(_from_parquet(own["ids.parquet"])), _from_parquet(own["table.parquet"]), encoder)
         for own, encoder in (
             (within("user", arrays), schema.user_encoder),
             (within("item", arrays), schema.item_encoder),
         )
     )
-    scorer = PaperScorer if settings.architecture == "paper" else HybridScorer
-    state = State(
-        settings,
-        schema,
-        users,
-        items,
-        Rows.restored(within("events", arrays) | {"value": arrays["events.value"].reshape(-1).view(EVENT)}),
-        Rows.restored(within("seen", arrays)),
-        scorer(settings, Interactions.restored(within("evidence", arrays)), within("scorer", arrays), workers),
-        float(arrays["clock"][0]),
-        DataReport.from_dict(about["report"]),
-        TrainingRecord([Round(*values) for values in about["training"]["rounds"]], about["training"]["seconds"]),
-        origin,
-        Bookmark(*about["bookmark"]) if about.get("bookmark") else None,
-    )
-    state.kinds, state.repeat_rates = set(about["kinds"]), RepeatRates(arrays["repeats"])
+    scorer: Scorer[Any]
+    if origin and origin.version == 1:
+        scorer = scorer_of_format_1(origin.path, settings, schema, arrays, workers)
+    else:
+        interactions = fields.from_arrays(Interactions, within("interactions", arrays), schema=schema)
+        restore = PaperScorer if settings.architecture == "paper" else HybridScorer.restored
+        scorer = restore(settings, interactions, within("scorer", arrays), workers)
+    training = TrainingRecord([Round(*values) for values in about["training"]["rounds"]], about["training"]["seconds"])
+    bookmark = Bookmark(*about["bookmark"]) if about.get("bookmark") else None
+    state = State(schema, users, items, scorer, DataReport.from_dict(about["report"]), training, origin, bookmark)
+    state.kinds = set(about["kinds"])
     return state
 
 

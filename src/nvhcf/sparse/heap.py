@@ -33,6 +33,16 @@ def _fill(tile: Floats, best: Ints, scores: Floats) -> None:
 
 
 @kernel
+def largest_of_rows(indptr: Ints, ids: Ints, values: Floats, best: Ints, scores: Floats) -> None:
+    """The same for compressed rows, into lists that `empty_lists` made."""
+    for n in range(len(best)):
+        for entry in range(indptr[n], indptr[n + 1]):
+            if worse(scores[n, 0], best[n, 0], values[entry], ids[entry]):
+                replace_worst(scores[n], best[n], best.shape[1], values[entry], ids[entry])
+        sort_best_first(scores[n], best[n])
+
+
+@kernel
 def worse(score: float, id_: Id, other_score: float, other_id: Id) -> bool:
     return bool((score < other_score) | ((score == other_score) & (id_ > other_id)))
 

@@ -5,16 +5,14 @@ model would. The work for each row is bounded, so the whole graph costs time and
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from nvhcf.arrays import Array, Flags, Floats, Ints
+from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.compiled import inlined, kernel
-from nvhcf.sparse.csr import kept
 from nvhcf.sparse.heap import replace_worst, sort_best_first
-from nvhcf.sparse.rows import Parts, Rows
+from nvhcf.sparse.rows import Parts, Rows, TwoWay
 from nvhcf.workers import Workers
 
 _LONG_ROW = 2048
@@ -31,76 +29,33 @@ class Space:
     column_weight: Floats
     ridge: float
     relative_ridge: float  # adds this much of a neighbour's own squared length; 0 says that rows have unit length
-    budget: int = 16_384  # entries visited in looking for one row's neighbours, rarest columns first
-    sweeps: int = 4  # of the regression
+    budget: int  # entries visited in looking for one row's neighbours, rarest columns first
+    sweeps: int  # of the regression
 
-    def norms(self, lengths: Ints) -> Array:
-        """What a row's overlap with a target is divided by, to tell how alike the two are."""
-        return (
-            np.sqrt(lengths * (1 + self.relative_ridge) + self.ridge) if self.relative_ridge else np.ones(len(lengths))
-        )
-
-
-class Candidates(NamedTuple):
-    """For each target, the rows most like it, best first. A likeness of 0 marks an empty place."""
-
-    row: Ints
-    likeness: Floats
-
-    def matrix(self, values: Floats, width: int) -> csr_array:
-        """Targets x rows, with those of the candidates' `values` that are positive."""
-        count, k = values.shape
-        matrix = csr_array((values.ravel(), self.row.ravel(), np.arange(count + 1) * k), shape=(count, width))
-        matrix = kept(matrix, matrix.data > 0)
-        matrix.sort_indices()
-        return matrix
+    @classmethod
+    def of_features(cls, features: TwoWay, eligible: Flags, ridge: float, budget: int, sweeps: int) -> Self:
+        weights = np.ones(features.width, np.float32)
+        return cls(features.rows, features.columns, eligible, weights, ridge, 0, budget, sweeps)
 
 
-def neighbour_weights(targets: csr_array, own: Ints, space: Space, k: int, workers: Workers) -> csr_array:
+def neighbour_weights(targets: Rows, own: Ints, space: Space, k: int, workers: Workers) -> Rows:
     """Targets x the rows of `space`, with at most k entries each. Target n may not use row `own[n]`."""
-    found = find(rows := Rows.of(targets), own, space, k, workers)
-    return found.matrix(weigh(rows, found, space, workers), len(space.rows))
-
-
-def find(targets: Rows, own: Ints, space: Space, k: int, workers: Workers) -> Candidates:
     shape = len(targets), min(k, len(space.rows)) if len(targets.index) else 0
-    found, own = Candidates(np.zeros(shape, np.int32), np.zeros(shape, np.float32)), own.astype(np.int32, copy=False)
+    index, weight = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     searched = space.rows.parts, space.columns.parts, space.eligible, space.column_weight
-    tuning = float(space.ridge), float(space.relative_ridge), space.budget
+    ridges, own = (float(space.ridge), float(space.relative_ridge)), own.astype(np.int32, copy=False)
 
-    def search(part: slice) -> None:
-        _find(_some(targets, part), own[part], searched, tuning, found.row[part], found.likeness[part])
+    def solve(part: slice) -> None:
+        some, likeness = targets.take(part).parts, np.zeros_like(weight[part])
+        _find(some, own[part], searched, (*ridges, space.budget), index[part], likeness)
+        _weigh(
+            some, index[part], likeness, space.rows.parts, space.column_weight, (*ridges, space.sweeps), weight[part]
+        )
+        order = np.argsort(index[part], axis=1)
+        index[part], weight[part] = (np.take_along_axis(each[part], order, 1) for each in (index, weight))
 
-    workers.over(len(targets) if shape[1] else 0, _ROWS_A_TASK, search)
-    return found
-
-
-def weigh(targets: Rows, found: Candidates, space: Space, workers: Workers) -> Floats:
-    """The weight of each candidate."""
-    weight, tuning = np.zeros_like(found.likeness), (float(space.ridge), float(space.relative_ridge), space.sweeps)
-
-    def regress(part: slice) -> None:
-        candidates = found.row[part], found.likeness[part]
-        _weigh(_some(targets, part), *candidates, space.rows.parts, space.column_weight, tuning, weight[part])
-
-    workers.over(len(targets) if weight.size else 0, _ROWS_A_TASK, regress)
-    return weight
-
-
-def fits(targets: Rows, found: Candidates, weight: Floats, space: Space, workers: Workers) -> Floats:
-    """Each candidate's product with what these weights leave of its target, and, where all are 0, with itself."""
-    products = np.zeros((2, *weight.shape), np.float32)
-
-    def multiply(part: slice) -> None:
-        candidates, results = (found.row[part], found.likeness[part]), (products[0, part], products[1, part])
-        _fits(_some(targets, part), *candidates, space.rows.parts, space.column_weight, weight[part], *results)
-
-    workers.over(len(targets), _ROWS_A_TASK, multiply)
-    return products
-
-
-def _some(rows: Rows, part: slice) -> Parts:
-    return rows.start[part], rows.stop[part], rows.index, rows.value
+    workers.over(len(targets) if shape[1] else 0, _ROWS_A_TASK, solve)
+    return Rows.without_zeros(np.arange(len(targets) + 1) * shape[1], index.ravel(), weight.ravel())
 
 
 @kernel
@@ -176,32 +131,6 @@ def _weigh(
                     weight[n] += step
                     _take_off(step, columns, entries, column_weight, residual)
         _clear(residual, at, rows[2], start, stop)
-
-
-@kernel
-def _fits(
-    targets: Parts,
-    index: Ints,
-    likeness: Floats,
-    rows: Parts,
-    column_weight: Floats,
-    weights: Floats,
-    fit: Floats,
-    squares: Floats,
-) -> None:
-    residual = np.zeros(len(column_weight), np.float32)
-    for target, weight in enumerate(weights):
-        neighbours = index[target, : np.count_nonzero(likeness[target])]
-        at, start, stop = _lay_out(targets, target, rows, neighbours, column_weight, residual)
-        used = np.flatnonzero(weight)
-        for m in used:
-            columns, entries = _entries(rows, start[m], stop[m])
-            _take_off(weight[m], columns, entries, column_weight, residual)
-        for n in range(len(neighbours)):
-            columns, entries = _entries(rows, start[n], stop[n])
-            fit[target, n] = _product(columns, entries, residual)
-            squares[target, n] = 0 if len(used) else _square(columns, entries, column_weight)
-        _clear(residual, at, rows[2], start[used], stop[used])
 
 
 @kernel

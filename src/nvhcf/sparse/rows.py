@@ -1,6 +1,7 @@
 """Sparse matrices in which a change costs what it touches."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -36,6 +37,18 @@ class Rows:
         return cls(matrix.indptr, matrix.indices, matrix.data)
 
     @classmethod
+    def without_zeros(cls, indptr: Ints, index: Ints, value: Floats) -> Self:
+        if value.all():
+            return cls(indptr, index, value)
+        is_kept = value != 0
+        return cls(indptr_of(is_kept)[indptr], index[is_kept], value[is_kept])
+
+    @classmethod
+    def repeated(cls, index: Ints, value: Array, count: int) -> Self:
+        """So many times the same row, to be read only."""
+        return cls(np.array([0, len(index)]), index, value).take(np.zeros(count, np.int64))
+
+    @classmethod
     def empty(cls, rows: int = 0) -> Self:
         return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
 
@@ -52,6 +65,15 @@ class Rows:
 
     def lengths(self, rows: Ints | slice = slice(None)) -> Ints:
         return self.stop[rows] - self.start[rows]
+
+    def take(self, rows: Ints | slice) -> Self:
+        """Some rows, to be read only. They share the pool, and keep their entries when rows here are assigned."""
+        taken = object.__new__(type(self))
+        taken.start, taken.stop, taken.index, taken.value = self.start[rows], self.stop[rows], self.index, self.value
+        return taken
+
+    def __matmul__(self, dense: Floats) -> Floats:
+        return _product(*self.parts, dense)
 
     def select(self, rows: Ints | slice = slice(None)) -> tuple[Ints, Ints, Array]:
         """The CSR arrays of some rows."""
@@ -95,13 +117,14 @@ class Rows:
         self._dead += int(places[-1] + before.sum() - self.lengths(rows).sum())
         self._tidy()
 
-    def put(self, rows: Ints, matrix: csr_array) -> None:
-        self.assign(rows, matrix.indptr, matrix.indices, matrix.data)
-
     def only(self, rows: Flags, columns: Flags) -> Self:
         """A copy without the other rows and columns, in which those that stay are numbered anew."""
         position = np.where(columns, columns.cumsum() - 1, -1).astype(np.int32)
         return type(self)(*_renumbered(self.start[rows], self.stop[rows], self.index, self.value, position))
+
+    def contains(self, columns: Ints) -> Flags:
+        """Whether row n has each of `columns[n]`. The rows must be sorted."""
+        return _contains(*self.parts[:3], columns)
 
     def column(self, column: int) -> Floats:
         """Each row's value there. The rows must be sorted."""
@@ -127,6 +150,17 @@ def gathered(pool: Array, start: Ints, indptr: Ints) -> Array:
         for n in range(indptr[row + 1] - indptr[row]):
             runs[np.uint64(indptr[row] + n)] = pool[np.uint64(start[row] + n)]
     return runs
+
+
+@kernel
+def _product(start: Ints, stop: Ints, index: Ints, value: Floats, dense: Floats) -> Floats:
+    product = np.zeros((len(start), dense.shape[1]), np.float32)
+    for row in range(len(start)):
+        for entry in range(start[row], stop[row]):
+            weight, other = value[entry], index[entry]
+            for column in range(dense.shape[1]):
+                product[row, column] += weight * dense[other, column]
+    return product
 
 
 @kernel
@@ -164,6 +198,17 @@ def _renumbered(start: Ints, stop: Ints, index: Ints, value: Array, position: In
 
 
 @kernel
+def _contains(start: Ints, stop: Ints, index: Ints, columns: Ints) -> Flags:
+    found = np.zeros(columns.shape, np.bool_)
+    for row in range(len(start)):
+        own = index[start[row] : stop[row]]
+        for n, column in enumerate(columns[row]):
+            place = np.searchsorted(own, column)
+            found[row, n] = place < len(own) and own[place] == column
+    return found
+
+
+@kernel
 def _column(start: Ints, stop: Ints, index: Ints, value: Floats, column: int) -> Floats:
     found = np.zeros(len(start), np.float32)
     for row in range(len(start)):
@@ -191,6 +236,13 @@ class TwoWay:
     def of(cls, matrix: csr_array) -> Self:
         return cls(Rows.of(matrix), matrix.shape[1])
 
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        return cls(Rows.empty(size), size, Rows.empty(size))
+
+    def __copy__(self) -> Self:
+        return type(self)(copy(self.rows), self.width, copy(self._columns))
+
     @property
     def columns(self) -> Rows:
         if self._columns is None:
@@ -211,25 +263,44 @@ class TwoWay:
         transposed = None if self._columns is None else self._columns.only(columns, rows)
         return type(self)(self.rows.only(rows, columns), int(columns.sum()), transposed)
 
-    def put_rows(self, rows: Ints, matrix: csr_array) -> None:
-        """Replace the sorted, distinct `rows`."""
+    def put_rows(self, rows: Ints, new: Rows) -> None:
+        """Replace the sorted, distinct `rows` by those of `new`, which are sorted too."""
         if self._columns is not None:
-            _mirror(self.rows, self._columns, rows, matrix)
-        self.rows.put(rows, matrix)
+            _mirror(self.rows, self._columns, rows, new)
+        self.rows.assign(rows, *new.select())
 
-    def put_columns(self, columns: Ints, transposed: csr_array) -> None:
+    def put_columns(self, columns: Ints, transposed: Rows) -> None:
         _mirror(self.columns, self.rows, columns, transposed)
-        self.columns.put(columns, transposed)
+        self.columns.assign(columns, *transposed.select())
 
 
-def _mirror(own: Rows, other: Rows, rows: Ints, matrix: csr_array) -> None:
-    """Make in `other`, the transpose of `own`, the change that replacing `rows` by `matrix` makes in `own`."""
+def _mirror(own: Rows, other: Rows, rows: Ints, new: Rows) -> None:
+    """Make in `other`, the transpose of `own`, the change that replacing `rows` by `new` makes in `own`."""
     if not len(own.index) and len(rows) == len(own):  # the first filling
-        other.put(np.arange(len(other)), matrix.T.tocsr())
+        transposed = new.matrix(slice(None), len(other)).T.tocsr()
+        other.assign(np.arange(len(other)), transposed.indptr, transposed.indices, transposed.data)
         return
-    row, column = (own.matrix(rows, len(other)) != matrix).nonzero()
+    row, column, value = _differences(*own.take(rows).parts, *new.parts)
     if len(row):
-        order = np.lexsort((row, column))
-        row, column = row[order], column[order]
+        order = np.argsort(column, kind="stable")
         touched, counts = np.unique(column, return_counts=True)
-        other.amend(touched, indptr_of(counts), rows[row].astype(np.int32), matrix[row, column])
+        other.amend(touched, indptr_of(counts), rows[row[order]].astype(np.int32), value[order])
+
+
+@kernel
+def _differences(
+    start: Ints, stop: Ints, index: Ints, value: Floats, new_start: Ints, new_stop: Ints, new: Ints, new_value: Floats
+) -> tuple[Ints, Ints, Floats]:
+    """The row, column and new value of each entry that changes, where 0 removes one."""
+    size, end = (stop - start).sum() + (new_stop - new_start).sum(), 0
+    rows, columns, values = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32)
+    for row in range(len(start)):
+        one, other = start[row], new_start[row]
+        while one < stop[row] or other < new_stop[row]:
+            had = other == new_stop[row] or (one < stop[row] and index[one] <= new[other])
+            has = one == stop[row] or (other < new_stop[row] and new[other] <= index[one])
+            rows[end], columns[end] = row, new[other] if has else index[one]
+            values[end] = new_value[other] if has else 0
+            end += not (had and has and value[one] == new_value[other])
+            one, other = one + had, other + has
+    return rows[:end], columns[:end], values[:end]

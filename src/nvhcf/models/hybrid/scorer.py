@@ -1,273 +1,247 @@
-"""The default model's scores: a dot product of gated posterior means, plus three sparse neighbour terms."""
+"""The default model: signals propose a few hundred candidates for each user, and a ranker scores them."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from pydantic import TypeAdapter
 
-from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, grown, pair_products, under, within
+from nvhcf.arrays import Arrays, Flags, Floats, Ints, as_json, from_json, grown, under, within
 from nvhcf.data.columns import Side
-from nvhcf.models.hybrid.gates import YOUTH, Gates, exposure_discount, item_knots, user_knots
-from nvhcf.models.hybrid.signals import CLUES, LEVELS, ItemSignals, UserSignals
-from nvhcf.models.interactions import Histories, Interactions
-from nvhcf.models.paper.spread import spread_along
-from nvhcf.models.scorer import Embeddings, Scorer, Scores
-from nvhcf.ranking.dot import DotScores, ItemVectors
-from nvhcf.ranking.terms import Term
-from nvhcf.ranking.topk import pair_scores
+from nvhcf.models import fields
+from nvhcf.models.hybrid.config import HybridConfig
+from nvhcf.models.hybrid.impressions import impression_penalty
+from nvhcf.models.hybrid.ranker import Ranker
+from nvhcf.models.hybrid.retrieval import Retrieval
+from nvhcf.models.hybrid.signals import SIGNALS
+from nvhcf.models.hybrid.signals.base import Context, Signal, Trained
+from nvhcf.models.hybrid.signals.latent import Latent
+from nvhcf.models.hybrid.terms import Pairs, Term
+from nvhcf.models.hybrid.uncertainty import score_std
+from nvhcf.models.hybrid.views import UserViews
+from nvhcf.models.interactions import Change, Interactions, UserBatch
+from nvhcf.models.scorer import Scorer
+from nvhcf.ranking.terms import Bar
 from nvhcf.settings import Settings
-from nvhcf.sparse.csr import scaled
-from nvhcf.sparse.rows import Rows, TwoWay
-from nvhcf.workers import Workers
+from nvhcf.sparse.heap import empty_lists, largest_of_rows
+from nvhcf.sparse.rows import Rows
+from nvhcf.workers import Workers, serial_blas
 
-if TYPE_CHECKING:
-    from nvhcf.models.hybrid.reader import Reader
-
-GRAPHS = ("likes", "features")
-NEXT_LIKES = 10  # `score_std` tells how far so many more likes move a score
-# The posterior's spread, a constant, a step down for each later knot of the user's likes, and the sizes of the score's
-# latent part and of its linear part.
-MOVEMENT_BOUNDS = np.array([(0.3, 2), (-5, 5), (-3, -0.1), (-3, -0.1), (-3, -0.1), (0, 0.4), (0, 0.4)]).T
-_LEVELS = len(LEVELS) + 1  # the last columns of a vector: the levels, and an item's own
-_LINKS = (*GRAPHS, "peers")
-TABLES_OF_USERS = ("taste", "user_vector", "user_scale")  # the tables with a row for each
-_TABLES_OF_ITEMS = ("anchor", "spectral", "offset", "item_vector", "item_scale", "lift", "young_until")
-_TASTE_WEIGHT = (
-    0.5  # a typical gate, as the scale of a user's vector has to shrink with interactions and gates need not
-)
-USERS_A_BLOCK = 65_536
+RANKERS = ("newcomer", "known", "backdated")  # for users without likes, with likes, and with a history in the past
+_PAIRS_A_TASK = 2**15
+_USUAL_CANDIDATES = 256
 
 
-class HybridProfiles(NamedTuple):
-    """Row `rows[n]` of each table is user n's."""
-
-    rows: Ints
-    vectors: Floats
-    scale: Array
-    links: dict[str, Rows]  # the weights of the user's history in each item graph, and of the user's "peers"
-
-
-class HybridScorer(Scorer[HybridProfiles]):
-    def __init__(
-        self, settings: Settings, interactions: Interactions, arrays: Mapping[str, Array], workers: Workers
-    ) -> None:
-        super().__init__(settings, interactions, arrays, workers)
-        self.gates = Gates(**within("gates", arrays))
-        self.tables = within("tables", arrays)
-        self.links = {name: Rows.restored(within(f"links.{name}", arrays)) for name in _LINKS}
-        self.graphs = {name: TwoWay.restored(within(f"graphs.{name}", arrays)) for name in GRAPHS}
+class HybridScorer(Scorer[UserBatch]):
+    def __init__(self, context: Context, signals: list[Signal], refreshed_at: Floats) -> None:
+        super().__init__(context.settings, context.data, context.workers)
+        self.context, self.signals = context, signals
+        self.rankers: dict[str, Ranker] = {}
+        self.latent = next(signal for signal in signals if isinstance(signal, Latent))
+        self.retrieval = Retrieval(context, signals)
+        self._refreshed_at = refreshed_at  # each item's support when its vector and neighbours were last found
+        self._item_columns = {name: signal for signal in signals for name in signal.item_values(context, np.arange(0))}
+        self._forget_item_values()
 
     @classmethod
-    def untouched(
-        cls, settings: Settings, interactions: Interactions, weights: Arrays, tables: Arrays, workers: Workers
-    ) -> "HybridScorer":
-        """Trained networks under which nobody is inferred yet."""
-        width = settings.dim + tables["spectral"].shape[1] + _LEVELS
-        arrays = under("network", weights) | under("gates", vars(Gates.initial())) | under("tables", tables)
-        arrays["tables.movement"] = np.eye(MOVEMENT_BOUNDS.shape[1], dtype=np.float32)[0]
-        arrays |= {f"tables.{name}": np.zeros(0, np.float32) for name in ("lift", "young_until")}
-        for side in ("user", "item"):
-            arrays[f"tables.{side}_vector"] = np.zeros((0, width), np.float32)
-            arrays[f"tables.{side}_scale"] = np.zeros((0, settings.dim), np.float16)
-        for name in _LINKS:
-            arrays |= under(f"links.{name}", Rows.empty().stored())
-        for name in GRAPHS:
-            arrays |= under(f"graphs.{name}", TwoWay(Rows.empty(), 0, Rows.empty()).stored())
-        scorer = cls(settings, interactions, arrays, workers)
-        scorer._grow()
+    def of(cls, context: Context, trained: Trained) -> Self:
+        """With every signal fitted, and no rankers yet."""
+        signals = [signal for kind in SIGNALS if (signal := kind.fit(context, trained)) is not None]
+        scorer = cls(context, signals, context.data.support.copy())
+        scorer.add_guests(context.data.guest_events)
         return scorer
 
-    @cached_property
-    def reader(self) -> "Reader":
-        from nvhcf.models.hybrid.reader import Reader  # known users are served without the second that PyTorch takes
-
-        return Reader(self.settings, self.interactions, self.weights, self.tables, self.workers)
-
-    @cached_property
-    def _item_vectors(self) -> ItemVectors:
-        return ItemVectors(self.tables["item_vector"], verbatim=_LEVELS)
-
-    @cached_property
-    def _item_variances(self) -> Floats:
-        variances: Floats = np.square(self.tables["item_scale"], dtype=np.float32)
-        return variances
-
-    def refresh(self, users: Ints, items: Ints) -> None:
-        known_items = len(self.tables["anchor"])
-        self._grow()
-        if len(items):
-            self.reader.anchor(items)
-        for start in range(0, len(users), USERS_A_BLOCK):
-            block = users[start : start + USERS_A_BLOCK]
-            self.put_users(block, self.reader.users(self.interactions.histories(block)))
-        if len(items):
-            self.put_items(self.reader.items(items))
-            self._follow_exposure(known_items)
-
-    def put_users(self, rows: Ints, signals: UserSignals) -> None:
-        profiles = self.profiles(signals)
-        self.tables["taste"][rows] = signals.tastes["history"]
-        self.tables["user_vector"][rows], self.tables["user_scale"][rows] = profiles.vectors, profiles.scale
-        for name, links in profiles.links.items():
-            self.links[name].assign(rows, **links.arrays())
-
-    def put_items(self, signals: ItemSignals) -> None:
-        self.tables["item_vector"][signals.rows], peers = self._gated_items(signals)
-        self.tables["item_scale"][signals.rows] = signals.scale
-        if "_item_vectors" in vars(self):
-            self._item_vectors.refresh(self.tables["item_vector"], signals.rows)
-        if "_item_variances" in vars(self):
-            self._item_variances = grown(self._item_variances, self.interactions.n_items)
-            self._item_variances[signals.rows] = np.square(self.tables["item_scale"][signals.rows], dtype=np.float32)
-        for name, graph in self.graphs.items():
-            graph.put_columns(signals.rows, peers[name])
-
-    def profiles(self, signals: UserSignals) -> HybridProfiles:
-        gates, count = self.gates.of_users(signals.count), len(signals.count)
-        latent = sum(gates[name][:, None] * tastes for name, tastes in signals.tastes.items())
-        vectors = np.column_stack(
-            [
-                latent,
-                gates["spectral"][:, None] * signals.spectral,
-                *(gates[name] for name in LEVELS),
-                np.ones(count, np.float32),
-            ]
-        )
-        history, links = signals.histories["history"], {}
-        for graph in GRAPHS:
-            weights = (
-                row.data * np.repeat(gates[f"{name}_by_{graph}"], signals.count)
-                for name, row in signals.histories.items()
-            )
-            links[graph] = Rows(history.indptr, history.indices, np.sum(list(weights), axis=0))
-        first, *rest = (scaled(peers, gates[f"peers_by_{name}"]) for name, peers in signals.peers.items())
-        links["peers"] = Rows.of(sum(rest, first))
-        scale = (signals.scale * _TASTE_WEIGHT).astype(np.float16)
-        return HybridProfiles(np.arange(count), vectors, scale, links)
-
-    def stored(self, rows: Ints) -> HybridProfiles:
-        return HybridProfiles(rows, self.tables["user_vector"], self.tables["user_scale"], self.links)
-
-    def inferred(self, histories: Histories) -> HybridProfiles:
-        return self.profiles(self.reader.users(histories))
-
-    def scores(self, profiles: HybridProfiles, peers_likes: Rows | None = None) -> Scores:
-        """`peers_likes` is for peers who are not this scorer's own users."""
-        rows, vectors, _, links = profiles
-        terms = [Term(rows, links[name], graph.rows) for name, graph in self.graphs.items()]
-        terms.append(Term(rows, links["peers"], self.interactions.likes.rows if peers_likes is None else peers_likes))
-        is_everyone = len(rows) == len(vectors) and (rows[1:] > rows[:-1]).all()
-        return Scores(DotScores(vectors if is_everyone else vectors.take(rows, axis=0), self._item_vectors), terms)
-
-    def described_as(self, profiles: HybridProfiles, item: int, features: csr_array) -> Floats:
-        vectors, peers = self._gated_items(self.reader.supposed_items(np.full(features.shape[0], item), features))
-        history = profiles.links["features"].matrix(profiles.rows[:1], self.interactions.n_items)
-        scores: Floats = vectors @ profiles.vectors[profiles.rows[0]] + (peers["features"] @ history.T).toarray()[:, 0]
-        return scores
-
-    def score_std(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
-        dim, tables = self.settings.dim, self.tables
-        of_user = np.exp(self.movement_signs(profiles, users, items) @ tables["movement"])
-        of_item = spread_along(profiles.vectors[:, :dim], profiles.rows[users], tables["item_scale"], items)
-        of_item *= NEXT_LIKES / (NEXT_LIKES + self.interactions.at_fit.likes[items])  # their share of its interactions
-        total: Floats = np.sqrt(of_user**2 + of_item**2 + self._popularity_variance(items)).astype(np.float32)
-        return total
-
-    def drawn(self, profiles: HybridProfiles, user: int, width: float, random: np.random.Generator) -> Floats:
-        """Given the user's draw, an item's draw matters only along it, so one number an item stands for the vector."""
-        dim, own = self.settings.dim, profiles._replace(rows=profiles.rows[user : user + 1])
-        vector = own.vectors[own.rows]
-        vector[:, :dim] += width * random.standard_normal(dim, np.float32) * own.scale[own.rows]
-        scores: Floats = Scores(DotScores(vector, self._item_vectors), self.scores(own).terms).of_users(slice(0, 1))[0]
-        variance = self._item_variances @ np.square(vector[0, :dim]) + self._popularity_variance(slice(None))
-        scores += width * np.sqrt(variance) * random.standard_normal(len(scores), np.float32)
-        return scores
-
-    def embeddings(self, side: Side) -> Embeddings:
-        return Embeddings(self.tables[f"{side}_vector"][:, : self.settings.dim], self.tables[f"{side}_scale"])
-
-    def keep(self, users: Flags, items: Flags) -> None:
-        for names, stay in ((TABLES_OF_USERS, users), (_TABLES_OF_ITEMS, items)):
-            self.tables |= {} if stay.all() else {name: self.tables[name][stay] for name in names}
-        self.links = {
-            name: links.only(users, users if name == "peers" else items) for name, links in self.links.items()
-        }
-        if not items.all():
-            self.graphs = {name: graph.only(items, items) for name, graph in self.graphs.items()}
-            vars(self).pop("_item_variances", None)
-            if "_item_vectors" in vars(self):
-                self._item_vectors.keep(self.tables["item_vector"], items)
-        self._keep_in_panel(users)
-        vars(self).pop("reader", None)
-
-    def movement_signs(self, profiles: HybridProfiles, users: Ints, items: Ints) -> Floats:
-        """What predicts the log of how far each score moves with the user's next likes, in MOVEMENT_BOUNDS' order."""
-        dim, rows, vectors = self.settings.dim, profiles.rows[users], self.tables["item_vector"]
-        posterior = np.log(spread_along(vectors[:, :dim], items, profiles.scale, rows) + 1e-3)
-        reached = user_knots(profiles.links["likes"].lengths(rows))[:, ::-1].cumsum(axis=1)[:, ::-1]
-        dense, terms = self.scores(profiles)
-        latent = pair_products(profiles.vectors[:, :dim], rows, vectors[:, :dim], items)
-        levels = pair_products(profiles.vectors[:, -_LEVELS:], rows, vectors[:, -_LEVELS:], items)
-        linear = pair_scores(dense, terms, users, items) - latent - levels
-        sizes = np.log(np.abs(latent) + 0.3), np.log1p(np.abs(linear))
-        return np.column_stack([posterior, reached, *sizes]).astype(np.float32)
+    @classmethod
+    def restored(cls, settings: Settings, data: Interactions, arrays: Arrays, workers: Workers) -> Self:
+        about, kinds = from_json(arrays["about.json"]), {kind.name: kind for kind in SIGNALS}
+        context = Context(settings, TypeAdapter(HybridConfig).validate_python(about["config"]), data, workers)
+        signals = [fields.from_arrays(kinds[name], within(f"signals.{name}", arrays)) for name in about["signals"]]
+        scorer = cls(context, signals, arrays["refreshed_at"])
+        scorer.rankers = {name: fields.from_arrays(Ranker, within(f"rankers.{name}", arrays)) for name in RANKERS}
+        return scorer
 
     def arrays(self) -> Arrays:
-        arrays = under("network", self.weights) | under("gates", vars(self.gates)) | under("tables", self.tables)
-        for name, links in self.links.items():
-            arrays |= under(f"links.{name}", links.stored())
-        for name, graph in self.graphs.items():
-            arrays |= under(f"graphs.{name}", graph.stored())
+        about = {"config": asdict(self.context.config), "signals": [signal.name for signal in self.signals]}
+        arrays = {"about.json": as_json(about), "refreshed_at": self._refreshed_at}
+        for signal in self.signals:
+            arrays |= under(f"signals.{signal.name}", fields.to_arrays(signal))
+        for name, ranker in self.rankers.items():
+            arrays |= under(f"rankers.{name}", fields.to_arrays(ranker))
         return arrays
 
-    def _gated_items(self, signals: ItemSignals) -> tuple[Floats, dict[str, csr_array]]:
-        """Their vectors, and their columns in each graph."""
-        gates = self.gates.of_items(signals.count, signals.trained)
-        latent = sum(gates[name][:, None] * vectors for name, vectors in signals.vectors.items())
-        own = sum(gates[name] * signals.clues[:, column] for column, name in enumerate(CLUES))
-        own += self.tables["lift"][signals.rows]
-        vectors = np.column_stack([latent, self.tables["spectral"][signals.rows], signals.levels, own])
-        return vectors, {name: scaled(signals.peers[name], gates[f"by_{name}"]) for name in GRAPHS}
+    # The score
 
-    def _follow_exposure(self, known_items: int) -> None:
-        """Keep each new item's "lift" in step with the likes that have arrived. Small changes wait."""
-        tables, at_fit, audiences = self.tables, self.interactions.at_fit, self.interactions.likes.columns
-        clock, new = audiences.entries / np.float64(max(at_fit.likes.sum(), 1)) - 1, np.flatnonzero(~at_fit.items)
-        likes = audiences.lengths(new)
-        tables["young_until"][known_items:] = clock + YOUTH
-        youth = np.clip((tables["young_until"][new] - clock) / YOUTH, 0, 1)
-        discount, knots = exposure_discount(likes, float(at_fit.typical_degrees[1])), item_knots(likes)
-        change = knots[:, 0] * self.gates.head_start * youth - knots[:, 1] * discount - tables["lift"][new]
-        moved, change = new[np.abs(change) > 0.05], change[np.abs(change) > 0.05]
-        tables["lift"][moved] += change
-        tables["item_vector"][moved, -1] += change
-        if len(moved) and "_item_vectors" in vars(self):
-            self._item_vectors.refresh(tables["item_vector"], moved)
+    def terms(self, users: UserViews) -> list[Term]:
+        return [term for signal in self.signals for term in signal.terms(self.context, users)]
 
-    def _popularity_variance(self, items: Ints | slice) -> Array:
-        """A new item's popularity is a Poisson rate, and the variance of its log is about the trigamma of the count."""
-        inverse = 1 / (self.interactions.likes.columns.lengths(items) + 1)
-        variance: Array = (inverse + 0.6 * inverse**2) * ~self.interactions.at_fit.items[items]
-        return variance
+    @cached_property
+    def columns(self) -> dict[str, Signal]:
+        """The names of the rows of `values`, each with its signal."""
+        nobody = self.context.views(self.interactions.nobody())
+        terms = ((term, signal) for signal in self.signals for term in signal.terms(self.context, nobody))
+        return self._item_columns | {name: signal for term, signal in terms for name in term.columns}
 
-    def _keep_in_panel(self, users: Flags) -> None:
-        """The item decoder's panel holds some users' tastes. The average user, row -1, takes a leaver's seat."""
-        seats, weights = self.tables["panel_users"], self.weights
-        row = np.append(np.where(users, users.cumsum() - 1, -1), -1)[seats]
-        if (left := (row < 0) & (seats >= 0)).any():
-            weights["panel"] = np.where(left[:, None], weights["centre"], weights["panel"])
-            weights["panel_offset"] = np.where(left, weights["panel_offset"].mean(), weights["panel_offset"])
-        self.tables["panel_users"] = row
+    def values(self, terms: list[Term], pairs: Pairs) -> Floats:
+        """Columns x pairs: the ranker's inputs, in training and in serving."""
+        row = len(self._item_columns)
+        values = np.zeros((row + sum(len(term.columns) for term in terms), len(pairs.items)), np.float32)
+        values[:row] = self._item_values(pairs.items).T
+        for term in terms:
+            term.fill(pairs, values[row : row + len(term.columns)])
+            row += len(term.columns)
+        return values
 
-    def _grow(self) -> None:
-        users, items = self.interactions.n_users, self.interactions.n_items
-        for name in TABLES_OF_USERS:
-            self.tables[name] = grown(self.tables[name], users)
-        for name in _TABLES_OF_ITEMS:
-            self.tables[name] = grown(self.tables[name], items)
-        for links in self.links.values():
-            links.grow(users)
-        for graph in self.graphs.values():
-            graph.grow(items, items)
+    def score(self, users: UserViews, values: Floats, pairs: Pairs) -> Floats:
+        kinds = self.ranker_of(users)
+        scores = self.rankers[RANKERS[kinds[0]]].score(values)
+        for kind in set(kinds.tolist()) - {kinds[0]}:
+            own = (kinds == kind).repeat(pairs.lengths)
+            scores[own] = self.rankers[RANKERS[kind]].score(values[:, own])
+        return scores - impression_penalty(self.context, users, pairs)
+
+    def ranker_of(self, users: UserViews) -> Ints:
+        """Each user's place in RANKERS."""
+        kinds = (users.count > 0).astype(np.int64)
+        if users.batch.backdated is not None and self.interactions.clock.is_timed:
+            validation = self.context.config.validation
+            kinds += users.now[1] < self.interactions.clock.position - validation.share / validation.slices
+        return kinds
+
+    # Queries
+
+    @property
+    def ranks_repeats(self) -> bool:
+        return self.context.has_repeats
+
+    def profiles(self, users: UserBatch) -> UserBatch:
+        return users
+
+    def top_k(self, profiles: UserBatch, k: int, allowed: Ints | None, bars: Sequence[Bar]) -> tuple[Ints, Floats]:
+        best, scores = empty_lists(
+            len(profiles), min(k, self.interactions.n_items if allowed is None else len(allowed))
+        )
+        if not best.size:
+            return best, scores
+        search = self.retrieval.search(best.shape[1], allowed)
+
+        def rank(part: slice) -> None:
+            users = self.context.views(profiles[part])
+            terms = self.terms(users)
+            pairs = search.candidates(terms, Bar.merged(bars, part))
+            pair_scores = self.score(users, self.values(terms, pairs), pairs)
+            largest_of_rows(*pairs, pair_scores, best[part], scores[part])
+
+        with serial_blas():
+            self.workers.over(len(profiles), _PAIRS_A_TASK // (_USUAL_CANDIDATES * search.depth) + 1, rank)
+        return best, scores
+
+    def pair_scores(self, profiles: UserBatch, users: Ints, items: Ints) -> Floats:
+        keys, place = np.unique(users.astype(np.int64) << 32 | items, return_inverse=True)
+
+        def score(part: slice) -> Floats:
+            asked, counts = np.unique(keys[part] >> 32, return_counts=True)
+            views = self.context.views(profiles[asked])
+            pairs = Pairs.of(counts, keys[part] & 0xFFFFFFFF)
+            return self.score(views, self.values(self.terms(views), pairs), pairs)
+
+        with serial_blas():
+            parts = self.workers.over(len(keys), _PAIRS_A_TASK // 4, score)
+        return np.concatenate([np.zeros(0, np.float32), *parts])[place]
+
+    def described_as(self, profiles: UserBatch, item: int, features: Rows) -> Floats:
+        user, values, ranker = self._one_pair(profiles, item)
+        trials = values.repeat(len(features), axis=1)
+        for signal in self.signals:
+            for name, supposed in signal.supposed_values(self.context, user, item, features).items():
+                trials[ranker.columns.index(name)] = supposed
+        return ranker.score(trials)
+
+    def reasons(self, profiles: UserBatch, item: int) -> dict[str, float]:
+        """By how much the score would fall if a signal's values were those of a usual item."""
+        user, values, ranker = self._one_pair(profiles, item)
+        effects = {"shown": -float(np.sum(impression_penalty(self.context, user, Pairs.of([1], [item]))))}
+        for signal in self.signals:
+            if signal.reason:
+                is_own = np.array([owner is signal for owner in self.columns.values()])
+                without = np.where(is_own[:, None], ranker.usual[:, None], values)
+                effects[signal.reason] = float((ranker.score(values) - ranker.score(without))[0])
+        return {reason: effect for reason, effect in effects.items() if effect}
+
+    def score_std(self, profiles: UserBatch, users: Ints, items: Ints) -> Floats:
+        return score_std(self.context, self.latent, profiles, users, items)
+
+    def means(self, side: Side) -> Floats:
+        return self.latent.user_means if side == "user" else self.latent.item_means[:, :-1]
+
+    def scales(self, side: Side, rows: Ints) -> Floats:
+        if side == "item":
+            return self.latent.item_encoder.scale(self.interactions.support[rows])
+        scales: Floats = self.latent.vae.user_scale(self.interactions.likes.rows.lengths(rows).astype(np.float32))
+        return scales
+
+    # Changes
+
+    def update(self, change: Change) -> None:
+        data, known = self.interactions, len(self._refreshed_at)
+        for signal in self.signals:
+            fields.grow(signal, {"user": data.n_users, "item": data.n_items})
+        self._refreshed_at = grown(self._refreshed_at, data.n_items)
+        urgent = np.union1d(change.urgent_items, np.arange(known, data.n_items))
+        support, before = data.support[change.items], self._refreshed_at[change.items]
+        has_grown = np.abs(support - before) > self.context.config.refresh_growth * before
+        due = np.union1d(change.items[has_grown], urgent)
+        self._refreshed_at[due] = data.support[due]
+        with serial_blas():
+            for signal in self.signals:
+                signal.update(self.context, Change(change.before, change.after, due, urgent))
+        self._forget_item_values()
+
+    def with_blank_items(self, n_items: int) -> Self:
+        data, signals = fields.twin(self.interactions), [fields.twin(signal) for signal in self.signals]
+        data.grow(data.n_users, n_items)
+        for signal in signals:
+            fields.grow(signal, {"user": data.n_users, "item": n_items})
+        twin = type(self)(replace(self.context, data=data), signals, self._refreshed_at)
+        twin.rankers, twin.retrieval.n_offered = self.rankers, self.interactions.n_items
+        twin.latent.share_search(self.latent)
+        return twin
+
+    def add_guests(self, events: Rows) -> None:
+        if events.entries:
+            guests = self.interactions.guests(events)
+            for signal in self.signals:
+                signal.add_guests(self.context, guests)
+            self._forget_item_values()
+
+    def keep(self, users: Flags, items: Flags) -> None:
+        for signal in self.signals:
+            fields.keep(signal, {"user": users, "item": items})
+        self.latent.follow_removal(items)
+        self._refreshed_at = self._refreshed_at[items]
+        self._forget_item_values()
+
+    def forget_user_features(self, columns: Ints) -> None:
+        for signal in self.signals:
+            signal.forget_user_features(columns)
+
+    def _one_pair(self, profiles: UserBatch, item: int) -> tuple[UserViews, Floats, Ranker]:
+        user = self.context.views(profiles[:1])
+        values = self.values(self.terms(user), Pairs.of([1], [item]))
+        return user, values, self.rankers[RANKERS[self.ranker_of(user)[0]]]
+
+    def _item_values(self, items: Ints) -> Floats:
+        """Items x columns. Each is worked out when it is first asked for, and holds until the next change."""
+        if len(missing := items[~self._has_item_values[items]]):
+            missing = np.unique(missing)
+            parts = (signal.item_values(self.context, missing) for signal in self.signals)
+            self._cached_item_values[missing] = np.array([values for part in parts for values in part.values()]).T
+            self._has_item_values[missing] = True
+        return self._cached_item_values.take(items, axis=0)
+
+    def _forget_item_values(self) -> None:
+        n_items = self.interactions.n_items
+        cached = getattr(self, "_cached_item_values", np.zeros((0, len(self._item_columns)), np.float32))
+        self._cached_item_values, self._has_item_values = grown(cached, n_items), np.zeros(n_items, np.bool_)
+        self.retrieval.forget()

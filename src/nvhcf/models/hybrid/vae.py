@@ -1,104 +1,164 @@
-"""The default model's networks. A pair's logit is u . v + b, and each side decodes it by a softmax over the other."""
+"""The default model's autoencoder: a Mult-VAE whose priors come from features, and whose encoder reads order.
+
+    item prior       v ~ N(m(g), I / precision)     an MLP with a linear path; v is pulled into the unit ball
+    user prior       u ~ N(m(f), diag s²)           linear
+    user posterior   q(u | history, f)              the prior's mean, moved by an MLP on pooled item vectors
+    decoder          p(item | u) = softmax(u · v + b)
+
+Its arrays are tensors in training and NumPy's in serving, so it uses only what the two have in common.
+"""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Protocol, Self
 
-import torch
-from scipy.sparse import csr_array
-from torch import Tensor, nn
+import numpy as np
+from scipy.special import expit
 
-from nvhcf.models.nn.encoders import PoolingEncoder
-from nvhcf.models.nn.gaussian import Gaussian
-from nvhcf.models.nn.priors import Prior, PriorNetwork, StandardPrior
-from nvhcf.models.nn.sparse import Sparse
-from nvhcf.settings import Settings
+from nvhcf.models.fields import Axes
+from nvhcf.models.hybrid.config import VaeConfig
 
-_PRIOR_HIDDEN = 32
-_ENCODER_HIDDEN = 128
-_TASTE_REACH = 4.0  # item vectors lie in the unit ball, so the tastes set how sharp a softmax can get
-_ITEM_PRECISION = 60.0  # of an item's prior, before its features have their say
-_NEWTON_STEPS = 2
-_DAMPING = 0.7
-PANEL = 1024  # users who stand for everyone in the item decoder's softmax
+Tensor = Any  # or an array
+SparseRows = Any  # anything that can be multiplied with one
 
 
-class Autoencoder(nn.Module):
-    """One side's prior and inference networks. Its decoder's weights are the other side's vectors."""
+class Batch(Protocol):
+    """Histories with the items that follow them. Items are numbered within the batch."""
 
-    def __init__(
-        self, features: int, dim: int, extra: int, reach: float, conditional: bool, generator: torch.Generator
-    ) -> None:
-        super().__init__()
-        self.prior: Prior = (
-            PriorNetwork(features, dim + extra, _PRIOR_HIDDEN, generator, skip=True)
-            if conditional
-            else StandardPrior(dim + extra)
+    user_features: SparseRows
+    item_features: SparseRows
+    count: Tensor  # of each history's likes
+
+    def pool(self, vectors: Tensor) -> Tensor:
+        """Histories x (views x dim): each view's weighted sum of item vectors."""
+
+    def log_likelihood(self, users: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+        """The decoder's, summed over the histories."""
+
+
+@dataclass
+class Vae:
+    # The item prior, and each item's distance from it. Their last column is the item's bias.
+    item_linear: Tensor  # features x (dim + 1)
+    item_hidden: Tensor  # features x hidden
+    item_output: Tensor  # hidden x (dim + 1)
+    item_offsets: Annotated[Tensor, Axes("item")]
+    # The user prior
+    user_linear: Tensor  # features x dim
+    centre: Tensor  # the mean user
+    log_scale: Tensor
+    # The user encoder
+    origin: Tensor
+    linear: Tensor  # (views x dim) x dim
+    hidden: Tensor  # (views x dim) x hidden
+    hidden_from_count: Tensor  # 3 x hidden
+    to_gate: Tensor
+    to_shift: Tensor
+    log_precision: Tensor  # that each like adds
+    # Constants
+    output_scale: float
+    longest_count: int
+
+    @classmethod
+    def initial(
+        cls, config: VaeConfig, dim: int, views: int, items: int, user_features: int, item_features: int, seed: int
+    ) -> Self:
+        random = np.random.default_rng(seed)
+
+        def normal(scale: float, *shape: int) -> Tensor:
+            return random.standard_normal(shape, np.float32) * np.float32(scale)
+
+        def zeros(*shape: int) -> Tensor:
+            return np.zeros(shape, np.float32)
+
+        return cls(
+            item_linear=zeros(item_features, dim + 1),
+            item_hidden=normal(0.1, item_features, config.prior_hidden),
+            item_output=zeros(config.prior_hidden, dim + 1),
+            item_offsets=zeros(items, dim + 1),
+            user_linear=zeros(user_features, dim),
+            centre=zeros(dim),
+            log_scale=zeros(dim) + config.user_prior_log_scale,
+            origin=zeros(dim),
+            linear=np.tile(np.eye(dim, dtype=np.float32), (views, 1)) / views,
+            hidden=normal(0.6 / math.sqrt(views * dim), views * dim, config.encoder_hidden),
+            hidden_from_count=normal(0.6 / math.sqrt(dim), 3, config.encoder_hidden),
+            to_gate=zeros(config.encoder_hidden, 1),
+            to_shift=zeros(config.encoder_hidden, dim),
+            log_precision=zeros(1) - 2,
+            output_scale=config.output_scale,
+            longest_count=config.longest_count,
         )
-        self.posterior = PoolingEncoder(dim, _ENCODER_HIDDEN, generator, reach=reach)
+
+    def converted(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        """With a function applied to each array."""
+        return replace(self, **{name: convert(value) for name, value in vars(self).items() if hasattr(value, "shape")})
+
+    def item_prior(self, features: SparseRows) -> Tensor:
+        """Its mean, before `squash`."""
+        return features @ self.item_linear + (features @ self.item_hidden).clip(0) @ self.item_output
+
+    def user_prior(self, features: SparseRows) -> Tensor:
+        """Its mean."""
+        return self.centre + features @ self.user_linear
+
+    def encode(self, pooled: Tensor, count: Tensor, prior: Tensor) -> Tensor:
+        """The mean of q(u | history, f). Without likes it is the prior's."""
+        count = count.clip(0, self.longest_count)[:, None]
+        prior_share = 1 / (1 + count)
+        hidden = _silu(pooled @ self.hidden + _columns(count**0, prior_share, count**0.25 / 2) @ self.hidden_from_count)
+        shift = 2 * _sigmoid(hidden @ self.to_gate) * (pooled @ self.linear) + hidden @ self.to_shift
+        origin = self.output_scale * self.origin
+        return origin + prior_share * (prior - origin) + self.output_scale * (count > 0) * shift
+
+    def user_scale(self, count: Tensor) -> Tensor:
+        """The standard deviation of q(u | history, f)."""
+        return math.e**self.log_scale * self._precision_ratio(count) ** -0.5
+
+    def kl(self, mean: Tensor, count: Tensor, prior: Tensor) -> Tensor:
+        """KL(q(u | history, f) || p(u | f)), summed over the users."""
+        ratio = self._precision_ratio(count)
+        distance = (mean - prior) * (-self.log_scale).exp()
+        return (mean.shape[1] * (1 / ratio - 1 + ratio.log()).sum() + (distance * distance).sum()) / 2
+
+    def loss(self, batch: Batch, noise: Tensor, kl_weight: float) -> Tensor:
+        """The negative bound, but for the items' KL, which the optimiser applies as a decay of their offsets.
+
+        `item_offsets` has the batch's rows here. `noise` is draws x histories x dim.
+        """
+        vectors, bias = squash(self.item_prior(batch.item_features) + self.item_offsets)
+        prior = self.user_prior(batch.user_features)
+        mean = self.encode(batch.pool(vectors), batch.count, prior)
+        draws = mean + self.user_scale(batch.count) * noise
+        log_likelihood = sum(batch.log_likelihood(draw, vectors, bias) for draw in draws) / len(draws)
+        return kl_weight * self.kl(mean, batch.count, prior) - log_likelihood
+
+    def _precision_ratio(self, count: Tensor) -> Tensor:
+        return 1 + count[:, None] * math.e**self.log_precision
 
 
-class HybridNetwork(nn.Module):
-    origin: Tensor  # the taste to which the user encoder adds what it reads
-    centre: Tensor  # the mean taste, from which user vectors are measured
-    panel: Tensor
-    panel_offset: Tensor
-    axes: Tensor  # the eigenvectors and eigenvalues of the panel's covariance
-    spread: Tensor
-
-    def __init__(self, settings: Settings, user_features: int, item_features: int, panel: int) -> None:
-        super().__init__()
-        generator, dim = torch.Generator().manual_seed(settings.seed), settings.dim
-        self.user = Autoencoder(user_features, dim, 0, _TASTE_REACH, settings.user_prior, generator)
-        self.item = Autoencoder(item_features, dim, 1, 1 / _ITEM_PRECISION, settings.item_prior, generator)
-        self.origin = nn.Parameter(torch.zeros(dim))
-        shapes = {
-            "centre": (dim,),
-            "panel": (panel, dim),
-            "panel_offset": (panel,),
-            "axes": (dim, dim),
-            "spread": (dim,),
-        }
-        for name, shape in shapes.items():
-            self.register_buffer(name, torch.zeros(shape))
-
-    def user_posterior(self, history: csr_array | Sparse, vectors: Tensor, log_scale: Tensor) -> Gaussian:
-        """Tastes from histories of unit length, under a prior of the given scale."""
-        history = Sparse.of(history)
-        prior = Gaussian(self.user.posterior.reach * self.origin, log_scale)
-        posterior: Gaussian = self.user.posterior(history @ vectors, history.lengths.float(), prior)
-        return posterior
-
-    def item_prior(self, features: csr_array) -> tuple[Gaussian, Tensor]:
-        """The prior of each item's vector, and the bias that its features predict."""
-        prior: Gaussian = self.item.prior(features)
-        vectors, bias = split_items(prior.mean)
-        return Gaussian(vectors, prior.log_scale[:, :-1] - math.log(_ITEM_PRECISION) / 2), bias
-
-    def item_posterior(self, audience: Tensor, count: Tensor, prior: Gaussian) -> Gaussian:
-        """`audience` is the mean taste of the `count` users who liked each item."""
-        surprise = (audience - self.expected_audience(prior.mean)) * count.sqrt()[:, None]
-        posterior: Gaussian = self.item.posterior(surprise, count, prior)
-        return posterior
-
-    def refine(self, vectors: Tensor, audience: Tensor, count: Tensor, prior: Gaussian) -> Tensor:
-        """Damped Newton steps on each item's own bound, with the panel's covariance for the curvature."""
-        count, precision = count[:, None], (-2 * prior.log_scale.mean(1, keepdim=True)).exp()
-        for _ in range(_NEWTON_STEPS):
-            gradient = count * (audience - self.expected_audience(vectors)) - precision * (vectors - prior.mean)
-            vectors = vectors + _DAMPING * (gradient @ self.axes / (count * self.spread + precision)) @ self.axes.T
-        return vectors
-
-    def expected_audience(self, vectors: Tensor) -> Tensor:
-        return self._panel_logits(vectors).softmax(-1) @ self.panel
-
-    def log_reach(self, vectors: Tensor) -> Tensor:
-        """The item decoder's normaliser: the log of the likes that a vector would collect, up to a constant."""
-        return self._panel_logits(vectors).logsumexp(-1)
-
-    def _panel_logits(self, vectors: Tensor) -> Tensor:
-        return vectors @ self.panel.T + self.panel_offset
-
-
-def split_items(latent: Tensor) -> tuple[Tensor, Tensor]:
+def squash(latent: Tensor) -> tuple[Tensor, Tensor]:
     """Vectors and biases. Vectors are pulled into the unit ball, which leaves popularity to the bias."""
-    vectors, bias = latent.tensor_split([latent.shape[1] - 1], dim=1)
-    return vectors * ((vectors * vectors).sum(1, keepdim=True) + 0.5).rsqrt(), bias[:, 0]
+    vectors = latent[:, :-1]
+    return vectors * ((vectors * vectors).sum(1)[:, None] + 0.5) ** -0.5, latent[:, -1]
+
+
+def _sigmoid(values: Tensor) -> Tensor:
+    return expit(values) if isinstance(values, np.ndarray) else values.sigmoid()
+
+
+def _silu(values: Tensor) -> Tensor:
+    if isinstance(values, np.ndarray):
+        return values * expit(values)
+    import torch
+
+    return torch.nn.functional.silu(values)
+
+
+def _columns(*columns: Tensor) -> Tensor:
+    if isinstance(columns[0], np.ndarray):
+        return np.hstack(columns)
+    import torch
+
+    return torch.hstack(columns)

@@ -54,13 +54,6 @@ class MonteCarloScores:
     def select(self, part: slice, tile: Floats, best: Ints, scores: Floats) -> None:
         best[:], scores[:] = largest(self._added_to(tile, part), best.shape[1])
 
-    def of_users(self, part: slice) -> Floats:
-        return self._added_to(np.zeros((part.stop - part.start, self.shape[1]), np.float32), part)
-
-    def of_item(self, item: int) -> Floats:
-        users = np.arange(self.shape[0])
-        return self.at(users, np.full_like(users, item))
-
     def at(self, users: Ints, items: Ints) -> Floats:
         return self.moments(users, items)[0]
 

@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from nvhcf.models.nn.encoders import RowEncoder
 from nvhcf.models.nn.gaussian import Gaussian
-from nvhcf.models.nn.priors import Prior, PriorNetwork, StandardPrior
 from nvhcf.models.paper.decoder import BernoulliDecoder
+from nvhcf.models.paper.encoder import RowEncoder
 from nvhcf.models.paper.head import InteractionHead
+from nvhcf.models.paper.priors import Prior, PriorNetwork, StandardPrior
 from nvhcf.settings import Settings
 
 _HIDDEN = 128
@@ -32,9 +32,7 @@ class SideBatch:
 class Autoencoder(nn.Module):
     def __init__(self, others: int, features: int, dim: int, conditional: bool, generator: torch.Generator) -> None:
         super().__init__()
-        self.prior: Prior = (
-            PriorNetwork(features, dim, _HIDDEN, generator, skip=False) if conditional else StandardPrior(dim)
-        )
+        self.prior: Prior = PriorNetwork(features, dim, _HIDDEN, generator) if conditional else StandardPrior(dim)
         self.posterior = RowEncoder(others, features, dim, _HIDDEN, generator)
         self.decoder = BernoulliDecoder(dim, _HIDDEN, others, generator)
 

@@ -1,21 +1,24 @@
 """The paper's scores: Monte Carlo over the posteriors, or over the prior for a side without feedback."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Array, Arrays, Flags, Floats, Ints, grown, under, within
 from nvhcf.data.columns import Side
-from nvhcf.models.interactions import Histories, Interactions
+from nvhcf.models.interactions import Change, Interactions, UserBatch
 from nvhcf.models.paper.montecarlo import Draws, MonteCarloScores
 from nvhcf.models.paper.spread import dot_variance
-from nvhcf.models.scorer import Embeddings, Scorer, Scores
+from nvhcf.models.scorer import Scorer
 from nvhcf.ranking.dot import DotScores, ItemVectors
+from nvhcf.ranking.terms import Bar
+from nvhcf.ranking.topk import DenseScores, top_k
 from nvhcf.settings import Settings
 from nvhcf.sparse.csr import kept, with_values
+from nvhcf.sparse.rows import Rows
 from nvhcf.workers import Workers
 
 if TYPE_CHECKING:
@@ -23,54 +26,47 @@ if TYPE_CHECKING:
 
 # Each side's weights that have an entry for every member of the other side, and the axis along which they do.
 OF_THE_OTHER_SIDE = {"posterior.from_feedback": 0, "decoder.to_logits.weight": 1, "decoder.to_logits.bias": 0}
+OF_FEATURES = ("prior.first", "posterior.from_features")  # those that have a row for each feature column
 _SUREST = 1e-7  # float32 cannot tell a probability that is nearer to 1
 
 
 class PaperScorer(Scorer[Floats]):
     """Posteriors are arrays of rows x (mean, scale) x dimensions."""
 
-    def __init__(
-        self, settings: Settings, interactions: Interactions, arrays: Mapping[str, Array], workers: Workers
-    ) -> None:
-        super().__init__(settings, interactions, arrays, workers)
-        self.tables = within("tables", arrays)
+    def __init__(self, settings: Settings, data: Interactions, arrays: Mapping[str, Array], workers: Workers) -> None:
+        super().__init__(settings, data, workers)
+        self.weights, self.tables = within("network", arrays), within("tables", arrays)
 
     @classmethod
-    def untouched(
-        cls, settings: Settings, interactions: Interactions, weights: Arrays, workers: Workers
-    ) -> "PaperScorer":
-        """Trained networks under which nobody is inferred yet."""
+    def of(cls, settings: Settings, data: Interactions, weights: Arrays, workers: Workers) -> Self:
+        """From trained networks."""
         noise = np.random.default_rng(settings.seed).standard_normal((2, settings.prediction_draws, settings.dim))
         tables = {side: np.zeros((0, 2, settings.dim), np.float32) for side in ("user", "item")}
         tables |= {"user_noise": noise[0].astype(np.float32), "item_noise": noise[1].astype(np.float32)}
-        return cls(settings, interactions, under("network", weights) | under("tables", tables), workers)
+        scorer = cls(settings, data, under("network", weights) | under("tables", tables), workers)
+        everyone, items = data.stored(np.arange(data.n_users)), np.arange(data.n_items)
+        scorer.update(Change(everyone, everyone, items, items))
+        return scorer
 
-    def refresh(self, users: Ints, items: Ints) -> None:
-        interactions, tables = self.interactions, self.tables
-        tables["user"], tables["item"] = (
-            grown(tables["user"], interactions.n_users),
-            grown(tables["item"], interactions.n_items),
-        )
-        tables["user"][users] = self.inferred(interactions.histories(users))
-        tables["item"][items] = self._infer(
-            "item", interactions.audiences(items), interactions.item_features.matrix(items)
-        )
+    def update(self, change: Change) -> None:
+        data, tables, items = self.interactions, self.tables, change.items
+        tables["user"], tables["item"] = grown(tables["user"], data.n_users), grown(tables["item"], data.n_items)
+        tables["user"][change.after.rows] = self._infer("user", change.after.likes, change.after.features)
+        tables["item"][items] = self._infer("item", data.likes.columns.take(items), data.item_features.rows.take(items))
         vars(self).pop("_item_vectors", None)
 
-    def stored(self, rows: Ints) -> Floats:
-        return self.tables["user"][rows]
+    def profiles(self, users: UserBatch) -> Floats:
+        return self.tables["user"][users.rows] if users.is_stored else self._infer("user", users.likes, users.features)
 
-    def inferred(self, histories: Histories) -> Floats:
-        return self._infer("user", histories.likes, histories.features)
+    def top_k(self, profiles: Floats, k: int, allowed: Ints | None, bars: Sequence[Bar]) -> tuple[Ints, Floats]:
+        return top_k(self._scores(profiles), bars, k, allowed, self.workers)
 
-    def scores(self, profiles: Floats) -> Scores:
-        if self.settings.head == "dot":  # the mean of a product of independent draws is the product of their means
-            return Scores(DotScores(profiles[:, 0].copy(), self._item_vectors), [])
-        return Scores(self._monte_carlo(profiles, self.tables["item"]), [])
+    def pair_scores(self, profiles: Floats, users: Ints, items: Ints) -> Floats:
+        return self._scores(profiles).at(users, items)
 
-    def described_as(self, profiles: Floats, item: int, features: csr_array) -> Floats:
-        trials = np.arange(features.shape[0])
-        items = self._infer("item", self.interactions.audiences(np.full_like(trials, item)), features)
+    def described_as(self, profiles: Floats, item: int, features: Rows) -> Floats:
+        trials = np.arange(len(features))
+        items = self._infer("item", self.interactions.likes.columns.take(np.full_like(trials, item)), features)
         if self.settings.head == "dot":
             products: Floats = items[:, 0] @ profiles[0, 0]
             return products
@@ -82,20 +78,16 @@ class PaperScorer(Scorer[Floats]):
             return np.sqrt(dot_variance((profiles[:, 0], profiles[:, 1]), users, (item[:, 0], item[:, 1]), items))
         return self._monte_carlo(profiles, self.tables["item"]).moments(users, items)[1]
 
-    def drawn(self, profiles: Floats, user: int, width: float, random: np.random.Generator) -> Floats:
-        own, items = (
-            rows[:, 0] + width * rows[:, 1] * random.standard_normal(rows[:, 0].shape, np.float32)
-            for rows in (profiles[user : user + 1], self.tables["item"])
-        )
-        if self.settings.head == "dot":
-            products: Floats = items @ own[0]
-            return products
-        no_noise = np.zeros((1, self.settings.dim), np.float32)
-        exact = self._through_head((own, np.zeros_like(own), no_noise), (items, np.zeros_like(items), no_noise))
-        return exact.at(np.zeros(len(items), np.int64), np.arange(len(items)))
+    def means(self, side: Side) -> Floats:
+        return self.tables[side][:, 0]
 
-    def embeddings(self, side: Side) -> Embeddings:
-        return Embeddings(self.tables[side][:, 0], self.tables[side][:, 1])
+    def scales(self, side: Side, rows: Ints) -> Floats:
+        scales: Floats = self.tables[side][rows, 1]
+        return scales
+
+    def forget_user_features(self, columns: Ints) -> None:
+        for name in self.weights.keys() & {f"user.{layer}" for layer in OF_FEATURES}:
+            self.weights[name][columns] = 0
 
     def keep(self, users: Flags, items: Flags) -> None:
         for side, other, stay in (("user", "item", users), ("item", "user", items)):
@@ -120,16 +112,15 @@ class PaperScorer(Scorer[Floats]):
         scores: Floats = logits if self.settings.head == "dot" else np.exp(-np.logaddexp(0, -logits))
         return scores
 
-    def _monte_carlo(self, user: Floats, item: Floats) -> MonteCarloScores:
-        tables = self.tables
-        return self._through_head(
-            (user[:, 0], user[:, 1], tables["user_noise"]), (item[:, 0], item[:, 1], tables["item_noise"])
-        )
+    def _scores(self, profiles: Floats) -> DenseScores:
+        if self.settings.head == "dot":  # the mean of a product of independent draws is the product of their means
+            return DotScores(profiles[:, 0].copy(), self._item_vectors)
+        return self._monte_carlo(profiles, self.tables["item"])
 
-    def _through_head(self, user: tuple[Array, Array, Array], item: tuple[Array, Array, Array]) -> MonteCarloScores:
-        """Each side is its means, its scales and its noise."""
+    def _monte_carlo(self, user: Floats, item: Floats) -> MonteCarloScores:
         head = within("head", self.weights)
-        users, items = Draws(*user, **within("from_user", head)), Draws(*item, **within("from_item", head))
+        users = Draws(user[:, 0], user[:, 1], self.tables["user_noise"], **within("from_user", head))
+        items = Draws(item[:, 0], item[:, 1], self.tables["item_noise"], **within("from_item", head))
         return MonteCarloScores(users, items, head["weight"], float(head["bias"]), self.settings.head == "both")
 
     @cached_property
@@ -145,9 +136,14 @@ class PaperScorer(Scorer[Floats]):
         widths = self.interactions.user_features.width, self.interactions.item_features.width
         return restored(PaperNetwork(self.settings, users, items, *widths), self.weights)
 
-    def _infer(self, side: Side, likes: csr_array, features: csr_array) -> Floats:
+    def _infer(self, side: Side, like_rows: Rows, feature_rows: Rows) -> Floats:
         # The inference networks have an input for each user or item of the fit, and none for later ones.
-        trained = self.interactions.at_fit.items if side == "user" else self.interactions.at_fit.users
+        data = self.interactions
+        trained = data.trained_items if side == "user" else data.trained_users
+        likes = like_rows.matrix(slice(None), len(trained))
+        features = feature_rows.matrix(
+            slice(None), (data.user_features if side == "user" else data.item_features).width
+        )
         posterior = getattr(self._network, side).infer(binary(kept(likes, trained[likes.indices])), features)
         return np.stack([posterior.mean.numpy(), posterior.log_scale.exp().numpy()], axis=1)
 

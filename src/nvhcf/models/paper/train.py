@@ -24,18 +24,21 @@ _REDRAWS = 5
 
 
 class PairTrainer:
-    def __init__(self, settings: Settings, interactions: Interactions, later: csr_array | None) -> None:
+    def __init__(
+        self, settings: Settings, data: Interactions, likes: csr_array, items: Flags, later: csr_array | None = None
+    ) -> None:
+        """It trains on these likes and items, and validates on the `later` likes."""
         self.settings, self._later = settings, later
         self.random, self.generator = np.random.default_rng(settings.seed), torch.Generator().manual_seed(settings.seed)
-        likes = binary(interactions.likes.matrix())
-        self._users = likes, interactions.user_features.matrix()
-        self._items = likes.T.tocsr(), interactions.item_features.matrix()
-        self._trained = np.flatnonzero(interactions.at_fit.users), np.flatnonzero(interactions.at_fit.items)
+        likes = binary(likes)
+        self._users = likes, data.user_features.matrix()
+        self._items = likes.T.tocsr(), data.item_features.matrix()
+        self._trained = np.flatnonzero(np.diff(likes.indptr)), np.flatnonzero(items)
         self._cuts = [min(max(-(-len(rows) // _TILE_SIDE), 2), len(rows)) for rows in self._trained]
         self.steps_an_epoch = self._cuts[0] * self._cuts[1]
         self._tiles = self._each_tile()
-        widths = interactions.user_features.width, interactions.item_features.width
-        self.network = PaperNetwork(settings, interactions.n_users, interactions.n_items, *widths)
+        widths = data.user_features.width, data.item_features.width
+        self.network = PaperNetwork(settings, data.n_users, data.n_items, *widths)
         self.network.start_from(likes.nnz / (len(self._trained[0]) * len(self._trained[1])))
         self._optimiser = Adam([Group(list(self.network.parameters()), _RATE)], momentum=0.9)
 

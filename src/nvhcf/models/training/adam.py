@@ -8,8 +8,6 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 
-from nvhcf.team import ALONE, Team
-
 
 class Group(NamedTuple):
     parameters: Sequence[Tensor]
@@ -25,12 +23,11 @@ class Adam:
         self._means, self._squares = ({each: torch.zeros_like(each) for each in self.parameters} for _ in range(2))
         self._steps = {each: each.new_zeros(()) for each in self.parameters}
 
-    def descend(self, loss: Tensor, share: float = 1.0, team: Team = ALONE) -> float:
+    def descend(self, loss: Tensor, share: float = 1.0) -> float:
         """One step, at this share of each group's rate. Returns the loss."""
         for parameter in self.parameters:
             parameter.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
-        team.average(parameter.grad for parameter in self.parameters)
         for group in self._groups:
             self._step(group, share)
         return loss.item()

@@ -1,4 +1,4 @@
-"""Two trainings in step: a scout that lacks the hold-out says when to stop, and the kept model sees everything."""
+"""Two trainings in step: the validation model lacks a hold-out and says when to stop, and the final model sees all."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,6 @@ import torch
 from nvhcf.arrays import Array
 from nvhcf.errors import NVHCFError
 from nvhcf.models.training.record import Round
-from nvhcf.team import ALONE, Team
 from nvhcf.workers import Workers
 
 Progress = Callable[[str, float], None]
@@ -25,13 +24,7 @@ class Run(NamedTuple):
 
     workers: Workers
     progress: Progress
-    team: Team = ALONE
     checkpoint: Path | None = None
-
-    @property
-    def abreast(self) -> Workers:
-        """For tasks that talk to the team. Ranks must send their messages in one order, so there they take turns."""
-        return self.workers if self.team.size == 1 else Workers(1)
 
 
 class Trainer(Protocol):
@@ -52,13 +45,13 @@ class Schedule:
     tolerance: float  # the fall in validation loss, over `patience` rounds, that is worth going on for
     patience: int
     cooling: float  # after stopping, the rate falls to nothing over this share of the steps so far
-    scout_cools: bool = True  # or else it rests once it has said when to stop
+    both_cool: bool = True  # or else the validation model rests once it has said when to stop
     peak: float = 1.0  # the highest rate, as a share of the trainer's own
 
 
 def train(
-    kept: Trainer,
-    scout: Trainer | None,
+    final: Trainer,
+    validation: Trainer | None,
     schedule: Schedule,
     epochs: int | None,
     run: Run,
@@ -66,26 +59,32 @@ def train(
     after_round: AfterRound | None = None,
 ) -> list[Round]:
     """The trainers have been through the `earlier` rounds."""
-    rounds, size = list(earlier), int(np.clip(kept.steps_an_epoch, *schedule.round_steps))
+    rounds, size = list(earlier), int(np.clip(final.steps_an_epoch, *schedule.round_steps))
     started = time.perf_counter() - (rounds[-1].seconds if rounds else 0)
 
     def one_round(trainer: Trainer) -> float:
         loss = float(np.mean([trainer.step(rate * schedule.peak) for rate in rates[:size].tolist()]))
-        return loss if trainer is kept else trainer.validate()
+        return loss if trainer is final else trainer.validate()
 
-    rates, _ = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
+    rates, _ = _rates_to_come(rounds, schedule, size, epochs and epochs * final.steps_an_epoch)
     while len(rates):
-        resting = not (epochs or schedule.scout_cools) and _hot_rounds(rounds, schedule) is not None
-        loss, *validation = run.abreast.map(one_round, [kept, scout] if scout and not resting else [kept])
-        if not np.isfinite([loss, *validation]).all():
+        resting = not (epochs or schedule.both_cool) and _hot_rounds(rounds, schedule) is not None
+        loss, *held_out = run.workers.map(one_round, [final, validation] if validation and not resting else [final])
+        if not np.isfinite([loss, *held_out]).all():
             raise NVHCFError("Training diverged. Try another seed, and please report the data that led to this.")
-        epoch = (len(rounds) * size + len(rates[:size])) / kept.steps_an_epoch
-        rounds.append(Round(epoch, loss, validation[0] if validation else None, time.perf_counter() - started))
-        rates, done = _rates_to_come(rounds, schedule, size, epochs and epochs * kept.steps_an_epoch)
+        epoch = (len(rounds) * size + len(rates[:size])) / final.steps_an_epoch
+        rounds.append(Round(epoch, loss, held_out[0] if held_out else None, time.perf_counter() - started))
+        rates, done = _rates_to_come(rounds, schedule, size, epochs and epochs * final.steps_an_epoch)
         run.progress(f"epoch {epoch:.1f}, loss {loss:.3f}", done)
         if after_round:
             after_round(rounds, not len(rates))
     return rounds
+
+
+def train_on(trainer: Trainer, epochs: int | None, run: Run, fewest_steps: int, peak: float) -> list[Round]:
+    """Briefly, from weights that have been trained already."""
+    epochs = epochs or max(2, -(-fewest_steps // trainer.steps_an_epoch))
+    return train(trainer, None, Schedule((16, 256), 0, 0, tolerance=0, patience=0, cooling=4, peak=peak), epochs, run)
 
 
 def _rates_to_come(rounds: list[Round], schedule: Schedule, size: int, steps: int | None) -> tuple[Array, float]:

@@ -11,7 +11,7 @@ import polars as pl
 class Round(NamedTuple):
     epoch: float
     loss: float
-    validation: float | None  # the scout's loss on the hold-out; None where the data are too few for one
+    validation: float | None  # the validation model's loss on the hold-out; None where the data are too few for one
     seconds: float
 
     @classmethod

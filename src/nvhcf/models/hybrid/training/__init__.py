@@ -1,0 +1,1 @@
+"""Fitting the networks, which alone needs PyTorch."""

@@ -1,0 +1,1 @@
+"""Holding events out of training, and asking for them as a site would."""
