@@ -1,12 +1,18 @@
 """A removed user stays out of every file and every list, whatever is trained, swapped or restarted."""
 
 import shutil
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 from nvhcf import NVHCF
 from nvhcf.cli.journals import journal_of
+from nvhcf.journal.database import empty_write_ahead_log
+from nvhcf.journal.location import JournalError
 from nvhcf.journal.writer import Journal
 
 
@@ -104,3 +110,46 @@ def test_a_refused_removal_changes_nothing(run, model_file, tables, tmp_path):
     assert "absent.nvhcf" in run("remove", model_file, "--user", 5, "--also", tmp_path / "absent.nvhcf", status=2)
     assert "no journal" in run("remove", model_file, "--user", 5, "--journal", tmp_path / "jurnal", status=2)
     assert (model_file.read_bytes(), journal_of(model_file).exists()) == (before, False)
+
+
+def test_a_deleted_user_is_left_out_however_a_file_is_reached(serving, nvhcf, model_file, trained, tmp_path):
+    (tmp_path / "links").mkdir()
+    (link := tmp_path / "links" / "current.nvhcf").symlink_to(model_file)
+    previous = shutil.copy(model_file, tmp_path / "previous.nvhcf")
+    far_away = shutil.copy(model_file, tmp_path / "links" / "backup")
+    with serving(model_file, journal=(elsewhere := tmp_path / "links" / "writes")) as client:
+        client.ok("DELETE", "/users/5")
+    for path in (model_file, link, previous):
+        assert 5 not in NVHCF.load(path).user_ids
+    assert 5 not in NVHCF.load(far_away, journal=elsewhere).user_ids
+    assert "Nothing is known" in nvhcf("recommend", previous, "--user", 5).stderr
+
+    with serving(previous) as client:  # which starts a journal of its own, and that one is not the original's
+        assert client.count(5) == 0
+        client.ok("DELETE", "/users/6")
+    assert 6 in NVHCF.load(model_file).user_ids
+    NVHCF.load(trained).update({"user_id": [1], "item_id": ["1"]}).save(unrelated := tmp_path / "unrelated.nvhcf")
+    assert 5 in NVHCF.load(unrelated).user_ids
+
+
+def test_a_deletion_that_is_refused_has_no_effect(client, monkeypatch):
+    def fail(*_):
+        raise JournalError("The disk is full.")
+
+    before = client.count(5)
+    monkeypatch.setattr(Journal, "remove", fail)
+    assert (client.delete("/users/5").status_code, client.count(5)) == (503, before)
+
+
+def test_a_deletion_waits_for_another_programs_checkpoint(client, model_file):
+    """SQLite gives up on this one lock at once."""
+    path = journal_of(model_file)
+    client.tell({"user_id": 5, "item_id": 1})
+    with closing(sqlite3.connect(path, isolation_level=None)) as reader, Journal(path) as journal:
+        journal.remove("user", ["5"])
+        with ThreadPoolExecutor() as pool:
+            reader.executescript("BEGIN; SELECT * FROM nvhcf_head")
+            checkpoints = [pool.submit(empty_write_ahead_log, journal._engine) for _ in range(3)]
+            time.sleep(0.2)
+            reader.execute("COMMIT")
+            assert [checkpoint.exception() for checkpoint in checkpoints] == [None] * 3

@@ -210,3 +210,40 @@ def test_a_file_that_is_no_journal_is_left_alone(serving, model_file):
         with pytest.raises(JournalError, match="journal"):
             serving(model_file)
         assert path.read_bytes() == content
+
+
+def test_events_can_be_given_back_as_they_come(serving, tables, tmp_path):
+    n = pl.int_range(pl.len())
+    event = (n % 5).replace_strict({0: "purchase", 1: "return", 2: "impression"}, default="view")
+    model = NVHCF(epochs=1, dim=4).fit(tables.events.with_columns(event=event, plays=100 * (n % 3 + 1)))
+    user = tables.events["user_id"].mode().min()
+    model.update({"user_id": [user], "item_id": ["1"]})  # and so without a type
+    model.update(model.events(user).with_columns(user_id=900)).save(path := tmp_path / "shop.nvhcf")
+    with serving(path) as client:
+        given = client.ok("GET", "/users/900/events?k=1000")["events"]
+        client.tell(*(event | {"user_id": 901} for event in given))
+        live = client.app.state.service.served.model
+        weights = [sorted(live.events(each, weighed=True)["weight"]) for each in (user, 900, 901)]
+    assert min(weights[0]) < 0 in weights[0]
+    assert weights[1] == weights[2] == pytest.approx(weights[0])
+
+
+def test_rows_with_any_mix_of_nulls_and_columns_are_one_update(client, monkeypatch):
+    rng, updates, update = random.Random(0), [], NVHCF.update
+    values = {"genre": "Art", "brand": "Alder", "price": 5, "tags": ["easel"], "in_store": True}
+    rows = [
+        {"item_id": f"new {n}"}
+        | {name: rng.choice([value, None]) for name, value in values.items() if rng.random() < 0.8}
+        for n in range(100)
+    ]
+    monkeypatch.setattr(NVHCF, "update", lambda *model, **tables: updates.append(update(*model, **tables)))
+    assert client.put("/items", json={"items": rows}).status_code == 422
+    client.ok("PUT", "/items", {"items": rows, "new_columns": ["in_store"]})
+    stored = client.ok("GET", "/items", params={"id": [row["item_id"] for row in rows]})["items"]
+    assert [[row[name] for name in values] for row in stored] == [list(map(row.get, values)) for row in rows]
+    assert len(updates) == 1
+
+
+@pytest.mark.parametrize("id_", ["undefined", "4.00638E+12"])
+def test_an_event_that_would_stop_a_training_is_refused(client, id_):
+    assert client.post("/events", json={"events": [{"user_id": 5, "item_id": id_}]}).status_code == 422

@@ -20,9 +20,7 @@ if TYPE_CHECKING:
     from nvhcf.server.retraining import Night
 
 _MAX_DROP = 0.05
-_Log = Annotated[
-    Path, Option("--log", metavar="TABLES", help="Your tables, as `train` takes them. They are only read.")
-]
+_Log = Annotated[str, Option("--log", metavar="TABLES", help="Your tables, as `train` takes them. They are only read.")]
 
 
 @with_data_options

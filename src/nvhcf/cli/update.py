@@ -1,14 +1,13 @@
 """`nvhcf update`"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from nvhcf.cli.console import note
-from nvhcf.cli.files import check_output, save_model, tables_in
+from nvhcf.cli.files import check_output, path_or_url, save_model, tables_in
 from nvhcf.cli.journals import JournalFile, journal_of, leave_out_removed, recording
-from nvhcf.cli.options import File, ModelFile, Threads
+from nvhcf.cli.options import File, ModelFile, Threads, Values
 from nvhcf.errors import InputError
 from nvhcf.journal.location import journals_beside
 
@@ -16,10 +15,10 @@ from nvhcf.journal.location import journals_beside
 def update(
     model_file: ModelFile,
     events: Annotated[
-        File, Argument(help="Events that the model does not hold yet, or a folder of interactions, users, items.")
+        str | None, Argument(help="Events that the model does not hold yet, or a folder of interactions, users, items.")
     ] = None,
-    users: Annotated[list[Path] | None, Option(metavar="FILE", help="New or changed users. Repeatable.")] = None,
-    items: Annotated[list[Path] | None, Option(metavar="FILE", help="New or changed items. Repeatable.")] = None,
+    users: Annotated[Values, Option(metavar="FILE", help="New or changed users. Repeatable.")] = None,
+    items: Annotated[Values, Option(metavar="FILE", help="New or changed items. Repeatable.")] = None,
     train: Annotated[bool, Option("--train", help="Also train on, so that new feature values count.")] = False,
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the data for --train.")] = None,
     out: Annotated[File, Option("--out", "-o", metavar="FILE", help="The file to write.", show_default="MODEL")] = None,
@@ -31,14 +30,17 @@ def update(
         raise InputError("Say what has changed: a file of events, --users or --items.")
     if epochs and not train:
         raise InputError("--epochs is for training. Add --train, or leave it out.")
-    found, out = tables_in(events) if events else {}, out or model_file
-    check_output(out, [*(found.values() or [events]), *(users or []), *(items or [])])
+    log = path_or_url(events) if events else None
+    user_tables, item_tables = (list(map(path_or_url, texts or [])) for texts in (users, items))
+    found = tables_in(log) if log else {}
+    out = out or model_file
+    check_output(out, [*(found.values() or [log]), *user_tables, *item_tables])
 
     from nvhcf import NVHCF
     from nvhcf.runtime.view import ModelView
     from nvhcf.server.updating import read_events, record_tables
 
-    tables = found.get("interactions", events), users or found.get("users"), items or found.get("items")
+    tables = found.get("interactions", log), user_tables or found.get("users"), item_tables or found.get("items")
     model = NVHCF.load(model_file, threads=threads, journal=False)
     is_in_place = out.resolve() == model_file.resolve()
     if any(tables) and (is_in_place or journal or journals_beside(out)):

@@ -24,6 +24,7 @@ class Served(ModelView):
         # Not mapped, since people do `cp` a new file over the served one.
         model = NVHCF.load(path, threads=threads, mapped=False, journal=False)
         model.frame_kind = "polars"
+        ModelView(model).schema.load_text_model()
         if index:
             log.info(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
         # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
