@@ -59,6 +59,7 @@ def saved(request, tmp_path):
     ("columns", "expected"),
     [
         ({"t_dat": TIMES.dt.date()}, {"timestamp": "t_dat"}),
+        ({part: getattr(TIMES.dt, part)() for part in ("day", "month", "year")}, {"timestamp": "year-month-day"}),
         ({"zork": TIMES.dt.epoch("ms")}, {"timestamp": "zork"}),
         ({"delivered_date": TIMES + timedelta(days=3), "zork": TIMES}, {"timestamp": "zork"}),
         ({"event_date": TIMES.dt.strftime("%Y%m%d"), "event_timestamp": TIMES}, {"timestamp": "event_timestamp"}),

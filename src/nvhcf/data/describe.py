@@ -19,7 +19,7 @@ def describe_log(fitted: FittedLog, features: dict[Side, list[str]], half_life: 
     uses: dict[Role, tuple[str, str]] = {side: (f"{side} id", _ids(ids.distinct)) for side, ids in fitted.ids.items()}
     if log.rating is not None:
         likes = "" if rules.like_threshold is None else f"; {rules.like_threshold:g} and above is a like"
-        marks = [mark for mark in rules.unrated if mark >= np.fmin.reduce(log.rating) and (log.rating == mark).any()]
+        marks = [mark for mark in rules.unrated if (log.rating == mark).any()]
         unrated = "".join(f"; {mark:g} is not rated" for mark in marks)
         uses["rating"] = "rating", _span(log.rating) + likes + unrated + _blanks(log.rating, "count as plain events")
     if log.amount is not None:

@@ -42,9 +42,13 @@ class Contents:
         return answers == {True, False} or set(self.labels) in ({"-1", "1"}, {"-1.0", "1.0"})
 
     @cached_property
+    def holds_numbers(self) -> bool:
+        return not self.series.dtype.is_temporal() and _mostly(parse_numbers(self._sample, False, strict=False))
+
+    @cached_property
     def numbers(self) -> pl.Series:
         """The values, or none unless they are numbers."""
-        if self.series.dtype.is_temporal() or not _mostly(parse_numbers(self._sample, False, strict=False)):
+        if not self.holds_numbers:
             return pl.Series(dtype=pl.Float64)
         return parse_numbers(self._values, False, strict=False).drop_nulls().drop_nans()
 
@@ -67,10 +71,11 @@ class Contents:
         """Small numbers can be a spreadsheet's days only under the name of a time."""
         if self.series.dtype in (pl.Date, pl.Datetime):
             return len(self._values) > 0
-        if not len(self.numbers):
+        if not self.holds_numbers:
             return _mostly(self.times)
+        sample = parse_numbers(self._sample, False, strict=False).drop_nulls()
         ranges = [*_EPOCHS, *_DIGIT_DATES, *[_SPREADSHEET_DAYS] * named_so]
-        return any(self.numbers.is_between(*ends).mean() >= _NEARLY_ALL for ends in ranges) and _mostly(self.times)  # type: ignore[operator]
+        return any(_mostly(sample.set(~sample.is_between(*ends), None)) for ends in ranges) and _mostly(self.times)
 
     @cached_property
     def times(self) -> pl.Series:

@@ -17,6 +17,7 @@ _SUSPECTS: dict[Side, str] = {  # stand-ins in some logs, and ids in others
     "user": r"(?i)^([-0]+|-1|9{4,}|guest|gast|anon|anonymous|unknown|walk.?in|none|n/?a|\?)$",
     "item": r"(?i)^([-0]+|-1|unknown|none|n/a|\?)$",
 }
+_NUMBERS: dict[Side, list[int]] = {"user": [-1, 0, *(10**digits - 1 for digits in range(4, 13))], "item": [-1, 0]}
 _TIMES_THE_NEXT = 5
 _FEWEST_EVENTS = 20
 _FEWEST_USERS = 100
@@ -46,24 +47,21 @@ def find_placeholders(ids: Numbered, side: Side, settings: DataSettings) -> list
     if (given := getattr(settings, f"{side}_placeholders")) is not None:
         return list(given)
     distinct = ids.distinct
-    candidates = distinct.cast(pl.String) if distinct.dtype == pl.String else _round_numbers(distinct)
-    suspects = candidates.filter(candidates.str.contains(_SUSPECTS[side]))
-    if side == "item" and len(distinct.filter(distinct.cast(pl.Int64, strict=False).is_between(1, 9))):
-        suspects = suspects.filter(suspects != "0")  # the items are numbered from 0, and the first is a bestseller
-    rows = IdMap(distinct).lookup(suspects) if len(suspects) else np.zeros(0, np.int32)
-    least = max(_FEWEST_EVENTS, _TIMES_THE_NEXT * len(ids.codes) / max(len(distinct), 1) / 2)
-    if not any(np.count_nonzero(ids.codes == row) >= least for row in rows):
+    numbers = distinct.cast(pl.Int64, strict=False)
+    is_suspect = (
+        distinct.str.contains(_SUSPECTS[side]) if distinct.dtype == pl.String else numbers.is_in(_NUMBERS[side])
+    )
+    if side == "item" and numbers.is_between(1, 9).any():
+        is_suspect &= numbers.ne_missing(0)  # the items are numbered from 0, and the first may be a bestseller
+    rows = is_suspect.arg_true().to_numpy()
+    least = max(_FEWEST_EVENTS, 2 * len(ids.codes) / max(len(distinct), 1))
+    if not any(np.count_nonzero(ids.codes == int(row)) >= least for row in rows):
         return NO_ID
     counts = np.bincount(ids.codes + 1, minlength=len(distinct) + 1)[1:]
     busiest_real = np.delete(counts, rows).max(initial=0)
     factor = _TIMES_THE_NEXT if side == "user" else 1
-    return NO_ID + suspects.filter((counts[rows] >= least) & (counts[rows] > factor * busiest_real)).to_list()
-
-
-def _round_numbers(distinct: pl.Series) -> pl.Series:
-    return distinct.filter(
-        distinct.cast(pl.Int64, strict=False).is_in([-1, 0, *(10**n - 1 for n in range(4, 13))])
-    ).cast(pl.String)
+    found = rows[(counts[rows] >= least) & (counts[rows] > factor * busiest_real)]
+    return NO_ID + distinct.gather(found).cast(pl.String).to_list()
 
 
 def check_repeat_users(users: Numbered, items: Numbered) -> None:

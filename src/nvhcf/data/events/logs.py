@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nvhcf.data.columns import Role, likely, name_key, named
+from nvhcf.data.columns import Role, likely, name_key, named, usual
 from nvhcf.data.events.baskets import basket_ids
 from nvhcf.data.events.roles import is_log_header
 from nvhcf.data.faults import BadValues, read_each, value_error
@@ -54,12 +54,30 @@ def read_log(table: Table, settings: DataSettings, item_column: str | None = Non
     if is_sparse(table):
         return _from_matrix(table)
     hints = Hints(settings.event_header, lambda row: is_log_header(row, settings), settings.encoding, integers=True)
-    source = read_source(table, hints, "interactions")
-    wanted = item_column or settings.item_column
+    source = _with_whole_dates(read_source(table, hints, "interactions"))
+    return _unnested(
+        source, item_column or settings.item_column, or_likely=bool(item_column or not settings.item_column)
+    )
 
+
+def _with_whole_dates(source: Source) -> Source:
+    """Columns of the year, the month and the day give one of dates, which may then be found to be the time."""
+    frame = source.frame
+    parts = [name for part in ("year", "month", "day") if (name := named(frame.columns, part))]
+    if (
+        len(parts) < 3
+        or usual(tuple(frame.columns), "timestamp")
+        or any(frame[name].dtype.is_nested() for name in parts)
+    ):
+        return source
+    dates = pl.concat_str(parts, separator="-").str.to_date("%Y-%m-%d", strict=False)
+    return replace(source, frame=frame.with_columns(dates.alias("-".join(parts))))
+
+
+def _unnested(source: Source, wanted: str | None, or_likely: bool) -> Source:
     def item_columns(names: Sequence[str]) -> Sequence[str]:
         own = named(names, wanted) if wanted else None
-        return [own] if own else likely(tuple(names), "item") if item_column or not wanted else []
+        return [own] if own else likely(tuple(names), "item") if or_likely else []
 
     frame = flattened(source.frame)
     if not item_columns(frame.columns):

@@ -30,10 +30,10 @@ def like_threshold(ratings: Floats, column: str) -> float | None:
 
 def unrated_marks(ratings: Floats, threshold: float) -> list[float]:
     """Nobody can give -1 points, or 0 stars of five. On a longer scale 0 is a mark if it is far commoner than 1."""
-    low, high = np.fmin.reduce(ratings, initial=np.inf), np.fmax.reduce(ratings, initial=-np.inf)
+    low = np.fmin.reduce(ratings, initial=np.inf)
     if threshold <= 1 or low < LOWEST_RATING:
         return []
-    if high <= 5:
+    if np.fmax.reduce(ratings, initial=-np.inf) <= 5:
         return [-1.0, 0.0]
     if low != 0:
         return [-1.0]

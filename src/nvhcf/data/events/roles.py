@@ -46,8 +46,11 @@ def assign_roles(frame: pl.DataFrame, settings: DataSettings, warnings: list[str
 
 def is_log_header(row: Sequence[str], settings: DataSettings) -> bool:
     known = usual if settings.event_header else likely
-    users = named(row, settings.user_column) if settings.user_column else known(tuple(row), "user")
-    items = named(row, settings.item_column) if settings.item_column else known(tuple(row), "item")
+    cells = tuple(
+        cell for cell in row if not cell[-1:].isdigit() or cell.lower().startswith("isbn")
+    )  # the rest are data
+    users = named(row, settings.user_column) if settings.user_column else known(cells, "user")
+    items = named(row, settings.item_column) if settings.item_column else known(cells, "item")
     # In a file said to have no header, one word such as "film" is more likely to be data.
     return bool(users and items if settings.event_header else users or items)
 
@@ -142,7 +145,7 @@ class _Search:
         if says(name, names.RETURNED) and column.is_yes_or_no and not given:
             return {1, -1}
         is_vague = says(name, names.VAGUE_EVENT)
-        if not column.labels or (not is_vague and len(column.numbers)):
+        if (not is_vague and column.holds_numbers) or not column.labels:
             return set()
         weights = event_types.by_key(given or event_types.usual_weights(with_ratings=True))
         types = column.labels if given else event_types.usual_types(column.labels)

@@ -18,15 +18,13 @@ from nvhcf.data.events.cleaning import Cleaning
 from nvhcf.data.events.identities import refuse_rounded
 from nvhcf.data.events.logs import Floats, RawLog, parse_log
 from nvhcf.data.events.names import QUANTITY
-from nvhcf.data.events.ratings import LIKED_FROM, LOWEST_RATING, like_threshold, unrated_marks
+from nvhcf.data.events.ratings import like_threshold, unrated_marks
 from nvhcf.data.events.roles import LOG_ROLES
 from nvhcf.data.faults import BadValues, Fault
 from nvhcf.data.files.layout import Source, count
 from nvhcf.data.settings import DataSettings, option
 from nvhcf.data.values import is_day_first, uses_decimal_comma
 from nvhcf.errors import DataWarning, InputError
-
-__all__ = ["LIKED_FROM", "LOWEST_RATING", "EventRules", "end_of_log"]
 
 Weights = NDArray[np.float32]
 

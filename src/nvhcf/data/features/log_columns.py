@@ -91,7 +91,7 @@ def _described_side(name: str, samples: Mapping[Side, pl.DataFrame], roles: Mapp
         side = by_values[ranks.index(max(ranks))]
     elif by_name and (agreement[by_name[0]] is None or says(name, "price")):
         side = "item" if says(name, "price") else by_name[0]
-    return None if side == "user" and says(name, _PERSONAL) else side
+    return None if side == "user" and says(name, f"{_PERSONAL}|^(year|month|week|day|hour)$") else side
 
 
 def _agreement(frame: pl.DataFrame, key: str, occasion: str, name: str) -> float | None:

@@ -52,10 +52,8 @@ def _read_query(url: str) -> Source:
         raise InputError(
             "Add a table or a query after a #, as in sqlite:///shop.db#orders or ...#SELECT * FROM orders."
         )
-    try:
-        import sqlalchemy
-    except ImportError as error:
-        raise InputError("A database URL needs an extra. In the clone, run: pip install '.[database]'") from error
+    import sqlalchemy  # slow to import
+
     try:
         parsed = sqlalchemy.make_url(re.sub("^postgres://", "postgresql://", address))
         if parsed.get_backend_name() == "sqlite" and not Path(parsed.database or "").is_file():
