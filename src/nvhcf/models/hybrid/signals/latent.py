@@ -108,6 +108,7 @@ class Latent(Signal):
         # Training has used the earlier likes already, so an item moves by the share that came after it.
         later = (1 - self.trained_likes[items] / np.maximum(data.support[items], 1)).clip(0)
         vectors += later[:, None] * self.item_encoder.shift(vectors, items, self.user_means, data)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)  # the unit ball is the prior's support
         return with_base(self.vae, vectors, bias)
 
     def _best(self, context: Context, means: Floats, eligible: Eligible) -> Ints:
