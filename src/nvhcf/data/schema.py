@@ -12,11 +12,10 @@ from scipy.sparse import csr_array
 
 from nvhcf.data.columns import SIDES, Side, listed, named
 from nvhcf.data.events.arrays import EventLog, Events
-from nvhcf.data.events.cleaning import is_placeholder
 from nvhcf.data.events.feedback import Feedback, fold
-from nvhcf.data.events.identities import NO_ID, refuse_rounded
+from nvhcf.data.events.identities import NO_ID, placeholders_among, refuse_rounded
 from nvhcf.data.events.logs import read_log
-from nvhcf.data.events.ratings import LIKED_FROM, LOWEST_RATING
+from nvhcf.data.events.ratings import refuse_off_scale
 from nvhcf.data.events.roles import LOG_ROLES
 from nvhcf.data.events.rules import DAY, EventRules
 from nvhcf.data.faults import value_error
@@ -30,7 +29,6 @@ from nvhcf.data.files.layout import Source, count
 from nvhcf.data.files.tables import Table, blaming, id_column
 from nvhcf.data.ids import IdMap, unite
 from nvhcf.data.settings import DataSettings
-from nvhcf.data.values import parse_numbers
 from nvhcf.errors import DataWarning
 
 
@@ -75,18 +73,12 @@ class Schema:
                 ids = id_column(source, columns[side])
                 refuse_rounded(ids)
                 placeholders = self.rules.cleaning.placeholders.get(side, NO_ID) if self.rules.cleaning else NO_ID
-                if (bad := is_placeholder(ids, placeholders) | ids.is_null()).any():
+                if (found := placeholders_among(ids, placeholders)) or ids.has_nulls():
+                    bad = ids.is_in(found) | ids.is_null()
                     raise value_error(source.frame[columns[side]], bad, f"stands for no {side}", "Give a real id.")
             self.rules.read(source, need_user=True)
             if "rating" in columns and self.settings.like_threshold is None and self.rules.like_threshold:
-                ratings, top = (
-                    parse_numbers(source.frame[columns["rating"]], strict=False),
-                    self.rules.like_threshold / LIKED_FROM,
-                )
-                if (bad := ~ratings.is_between(LOWEST_RATING, top) & ~ratings.is_in(self.rules.unrated)).any():
-                    raise value_error(
-                        ratings, bad, "is off the scale", f"A rating must be from {LOWEST_RATING} to {top:g}."
-                    )
+                refuse_off_scale(source.frame[columns["rating"]], self.rules.like_threshold, self.rules.unrated)
 
     def read_pairs(self, table: Table) -> tuple[pl.Series, pl.Series]:
         """The user and item ids of every row, in order."""

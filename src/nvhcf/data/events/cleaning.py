@@ -9,6 +9,7 @@ import polars as pl
 from nvhcf.data.columns import SIDES, Role, Side, says
 from nvhcf.data.events.baskets import basket_ids
 from nvhcf.data.events.contents import Contents
+from nvhcf.data.events.identities import placeholders_among
 from nvhcf.data.events.names import RETURNED, VALUE
 from nvhcf.data.events.types import is_rating
 from nvhcf.data.files.layout import Source
@@ -41,9 +42,9 @@ class Cleaning:
         for side in SIDES:
             if side in columns and (placeholders := self.placeholders.get(side)):
                 ids = id_column(source, columns[side])
-                if (stands_in := is_placeholder(ids, placeholders)).any():
-                    frame = frame.with_columns(ids.set(stands_in, None))
-        if self.has_baskets and "basket" in columns:
+                if found := placeholders_among(ids, placeholders):
+                    frame = frame.with_columns(ids.replace(found, None))
+        if self.has_baskets and "basket" in columns and len(frame) > 1:
             frame = _filled_within_orders(frame, columns)
         if self.returned_column and self.returned_column == columns.get("event"):
             types = {word: "returned" if yes else "purchase" for word, yes in FLAG_WORDS.items()}
@@ -56,11 +57,6 @@ class Cleaning:
         return source if frame is source.frame else replace(source, frame=frame)
 
 
-def is_placeholder(ids: pl.Series, placeholders: list[str]) -> pl.Series:
-    typed = pl.Series(placeholders, dtype=pl.String).cast(ids.dtype, strict=False).drop_nulls()
-    return ids.is_in(typed.implode()).fill_null(False)
-
-
 def _filled_within_orders(frame: pl.DataFrame, columns: Mapping[Role, str]) -> pl.DataFrame:
     """Shops write an order's customer, status and time on its first line."""
     roles: tuple[Role, ...] = ("user", "event", "timestamp")
@@ -68,7 +64,8 @@ def _filled_within_orders(frame: pl.DataFrame, columns: Mapping[Role, str]) -> p
         if role not in columns:
             continue
         column = frame[columns[role]]
-        column = column.replace("", None) if column.dtype == pl.String else column
+        if column.dtype == pl.String and (column == "").any():
+            column = column.replace("", None)
         if not 0 < column.null_count() < len(column):
             continue
         keys = {"order": basket_ids(frame[columns["basket"]])}

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from nvhcf.data.columns import SIDES, Role, Side, listed
 from nvhcf.data.events.arrays import EventLog
-from nvhcf.data.events.cleaning import Cleaning, is_placeholder
-from nvhcf.data.events.identities import Numbered, find_placeholders, number_ids
+from nvhcf.data.events.cleaning import Cleaning
+from nvhcf.data.events.identities import Numbered, find_placeholders, number_ids, placeholders_among
 from nvhcf.data.events.logs import RawLog, read_log
 from nvhcf.data.events.roles import assign_roles
 from nvhcf.data.events.rules import EventRules
@@ -39,19 +39,20 @@ def fit_log(interactions: Table, settings: DataSettings, cautions: list[str]) ->
     with blaming(source):
         if source.frame.is_empty():
             raise InputError("It has no events. Give a table with a row for each event.")
-        log = _read(source, settings, {}, cautions_before := list[str]())
+        cautions_before: list[str] = []
+        log = _read(source, settings, {}, cautions_before)
         placeholders = {side: find_placeholders(log.ids[side], side, settings) for side in SIDES}
-        present = {side: ids.filter(is_placeholder(ids, placeholders[side])) for side, (ids, _) in log.ids.items()}
-        if not any(map(len, present.values())):
+        present = {side: placeholders_among(log.ids[side].distinct, placeholders[side]) for side in SIDES}
+        if not any(present.values()):
             cautions += cautions_before
             assert log.rules.cleaning is not None
             cleaning = replace(log.rules.cleaning, placeholders=placeholders)
             return replace(log, rules=replace(log.rules, cleaning=cleaning))
         cautions += [
-            f"{source.name}: Read {listed(ids.to_list())} in column {ids.name!r} as no {side}. "
+            f"{source.name}: Read {listed(ids)} in column {log.columns[side]!r} as no {side}. "
             f"If that is a real id, set {option(f'{side}_placeholders')} to 'none'."
             for side, ids in present.items()
-            if len(ids)
+            if ids
         ]
         return _read(source, settings, placeholders, cautions)
 

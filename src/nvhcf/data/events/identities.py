@@ -1,5 +1,6 @@
 """Ids of a log that cannot be what they seem."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from nvhcf.errors import InputError
 
 # Programs write these for a missing value, and nobody is called so.
 NO_ID = [*NULL_WORDS, "(not set)", "(none)", "(null)", "<NA>", "#N/A", "[object Object]"]
-_ROUNDED_ID = r"^[1-9][.,]\d{1,14}E\+[12]\d$"
+_is_rounded = re.compile(r"[1-9][.,]\d{1,14}E\+[12]\d").fullmatch
+_FEW = 256  # for the few events of a live request, plain Python is quicker
 _SUSPECTS: dict[Side, str] = {  # stand-ins in some logs, and ids in others
     "user": r"(?i)^([-0]+|-1|9{4,}|guest|gast|anon|anonymous|unknown|walk.?in|none|n/?a|\?)$",
     "item": r"(?i)^([-0]+|-1|unknown|none|n/a|\?)$",
@@ -36,10 +38,21 @@ def number_ids(ids: pl.Series) -> Numbered:
 
 
 def refuse_rounded(ids: pl.Series) -> None:
-    if ids.dtype == pl.String and (rounded := ids.filter(ids.str.contains(_ROUNDED_ID)).to_list()):
+    if ids.dtype != pl.String:
+        return
+    candidates = ids if len(ids) <= _FEW else ids.filter(ids.str.contains("E+", literal=True))
+    if rounded := [id_ for id_ in candidates.to_list() if id_ and _is_rounded(id_)]:
         raise InputError(
             f"Column {ids.name!r} has ids that a spreadsheet has rounded: {listed(rounded, 3)}. Export them as text."
         )
+
+
+def placeholders_among(ids: pl.Series, placeholders: list[str]) -> list[int | str]:
+    """As `ids` spells them."""
+    if len(ids) > _FEW:
+        typed = pl.Series(placeholders, dtype=pl.String).cast(ids.dtype, strict=False).drop_nulls()
+        ids = ids.filter(ids.is_in(typed.implode()))
+    return [id_ for id_ in dict.fromkeys(ids.to_list()) if id_ is not None and str(id_) in placeholders]
 
 
 def find_placeholders(ids: Numbered, side: Side, settings: DataSettings) -> list[str]:

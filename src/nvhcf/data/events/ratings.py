@@ -1,9 +1,12 @@
 """What a log's ratings mean: their scale, and the mark for "not rated"."""
 
 import numpy as np
+import polars as pl
 
 from nvhcf.data.events.logs import Floats
+from nvhcf.data.faults import value_error
 from nvhcf.data.settings import option
+from nvhcf.data.values import parse_numbers
 from nvhcf.errors import InputError
 
 LOWEST_RATING = -1
@@ -26,6 +29,14 @@ def like_threshold(ratings: Floats, column: str) -> float | None:
         f"Column {column!r} has ratings from {low:g} to {high:g}, which is not clearly a scale up to 1, 5, 10 or 100. "
         f"Set {option('like_threshold')} to the lowest rating that is a like, or {option('rating_column')} to 'none'."
     )
+
+
+def refuse_off_scale(column: pl.Series, threshold: float, unrated: list[float]) -> None:
+    """Training works the scale out from the ratings, so one that is off it would stop the next training."""
+    ratings = parse_numbers(column, strict=False)
+    top = threshold / LIKED_FROM
+    if (bad := ~ratings.is_between(LOWEST_RATING, top) & ~ratings.is_in(unrated)).any():
+        raise value_error(ratings, bad, "is off the scale", f"A rating must be from {LOWEST_RATING} to {top:g}.")
 
 
 def unrated_marks(ratings: Floats, threshold: float) -> list[float]:

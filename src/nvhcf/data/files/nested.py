@@ -82,7 +82,8 @@ def _needs_decoding(column: pl.Series) -> bool:
         return dtype.inner == pl.Struct or dtype.inner == pl.List(pl.String)
     if dtype != pl.String:
         return count_fields(dtype) > MOST_FIELDS
-    if not any(text.lstrip().startswith(("{", "[")) for text in column.drop_nulls().head(20).to_list()):
+    first = (column.drop_nulls() if column.has_nulls() else column).head(20).to_list()
+    if not any(text.lstrip().startswith(("{", "[")) for text in first if text):
         return False
     filled = column.filter(~column.str.contains(_EMPTY))
     return filled.str.contains(_WRITTEN).sum() >= max(0.9 * len(filled), 1)
