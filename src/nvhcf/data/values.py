@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from nvhcf.arrays import Array
-from nvhcf.data.faults import value_error as value_error
+from nvhcf.data.faults import value_error
 from nvhcf.errors import InputError
 
 TIME = pl.Datetime("us")
