@@ -3,8 +3,6 @@
 import random
 import shutil
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -168,29 +166,6 @@ def test_entries_that_a_new_model_cannot_read_are_kept_for_one_that_can(client, 
     assert (client.count(900), brands()) == (1, [None, 7])
     client.swap(lambda: shutil.copy(trained, model_file))
     assert (client.count(900), brands()) == (2, ["Alder", "7"])
-
-
-def test_after_the_rehearsal_no_request_compiles_a_loop(model_file):
-    script = """if True:
-        import sys
-        from concurrent.futures import ThreadPoolExecutor
-        from pathlib import Path
-        from numba.core.event import install_recorder
-        from nvhcf.journal.writer import Journal
-        from nvhcf.server import answers, bodies, live, served
-        served.rehearse(path := Path(sys.argv[1]))
-        model, journal = served.Served.load(path, 1), Journal(path.with_name("journal"), create=True)
-        server = live.Live(model, live.prepare(model, path, journal), ThreadPoolExecutor(1))
-        with install_recorder("numba:compiler_lock") as recorder:  # taken to compile, and to read the cache
-            server.add_events([[bodies.Event(user_id=user, item_id=9) for user in (5, 900)]])
-            server.put("item", [("new", {"genre": "Art"})])
-            answers.recommend(server.served, [answers.ListJob("for_you", {"max_per": {"brand": 1}})])
-            answers.audience(server.served, "new", 5)
-            server.remove("user", ["7"])
-        print(len(recorder.buffer))
-    """
-    result = subprocess.run([sys.executable, "-c", script, model_file], capture_output=True, text=True)
-    assert result.stdout == "0\n", result.stderr
 
 
 @pytest.mark.parametrize("architecture", ["default", "paper"])

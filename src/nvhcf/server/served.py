@@ -10,6 +10,7 @@ from nvhcf.data.columns import Side, named, under_own_names
 from nvhcf.journal.records import Features
 from nvhcf.runtime.recommender import NVHCF
 from nvhcf.runtime.view import ModelView
+from nvhcf.server.shared_copy import load_shared
 
 log = logging.getLogger(__name__)
 
@@ -21,13 +22,12 @@ class Served(ModelView):
 
     @classmethod
     def load(cls, path: Path, threads: int, index: bool = False) -> Self:
-        # Not mapped, since people do `cp` a new file over the served one.
-        model = NVHCF.load(path, threads=threads, mapped=False, journal=False)
+        model = load_shared(path, threads)
         model.frame_kind = "polars"
         ModelView(model).schema.load_text_model()
         if index:
             log.info(f"The index keeps {model.build_index():.1%} of the exact top 10, for a sample of the users.")
-        # PyTorch, compiled code and the indexes of ids load at first use, which should not be a customer's.
+        # Compiled code and the indexes of ids load at first use, which should not be a customer's.
         model.recommend(model.user_ids.head(1), details=True)
         model.recommend("\0", history=model.item_ids.head(1), details=True)
         return cls(model, ModelView(model).checksum[:12], path.stat().st_mtime)
@@ -40,9 +40,15 @@ class Served(ModelView):
 
 def rehearse(path: Path) -> None:
     """Make the rarer calls and the writes on a spare copy, so that no request has to wait for a loop to compile."""
-    model = NVHCF.load(path, threads=1, mapped=False, journal=False)
+    model = NVHCF.load(path, threads=1, journal=False)
     user, item = model.user_ids.head(1), model.item_ids.head(1)
     model.recommend(user, diversity=0.5)
+    model.recommend(user, basket=item, buy_again=True)
+    model.rerank(user, item)
+    model.similar_items(item)
+    model.bought_together(item)
+    model.trending()
     model.recommend_users(item)
+    model.explain(user[0], item[0])
     model.update({"user_id": model.user_ids.tail(1), "item_id": item})
     model.remove(user)
