@@ -3,7 +3,6 @@
 import shutil
 import socket
 import time
-from contextlib import ExitStack
 from threading import Thread
 
 import httpx2
@@ -133,27 +132,38 @@ def films(films_file):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def tab():
+    """One for all the tests, because a new one costs a process."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("there is no chromium on PATH")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
 
 
 @pytest.fixture
-def visit(browser):
+def visit(tab):
     """Opens a view. Whatever the test then does, no script may fail and nothing may come from elsewhere."""
-    errors, requests = [], []
-    with ExitStack() as pages:
+    faults = []
 
-        def open_view(site, view="", key="full", width=1366):
-            page = pages.enter_context(browser.new_page(viewport={"width": width, "height": 768}))
-            page.on("pageerror", lambda error: errors.append(error))
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(f"{getattr(site, 'url', site)}/#{view}" + (f"&key={key}" if key else ""))
-            return page
+    def note_error(error):
+        faults.append(error)
 
-        yield open_view
-    assert errors == []
-    assert [url for url in requests if not url.startswith(("http://127.0.0.1:", "http://localhost:", "data:"))] == []
+    def note_request(request):
+        if not request.url.startswith(("http://127.0.0.1:", "http://localhost:", "data:")):
+            faults.append(request.url)
+
+    def open_view(site, view="", key="full", width=1366):
+        tab.set_viewport_size({"width": width, "height": 768})
+        tab.goto(f"{getattr(site, 'url', site)}/#{view}" + (f"&key={key}" if key else ""))
+        return tab
+
+    tab.on("pageerror", note_error)
+    tab.on("request", note_request)
+    yield open_view
+    tab.evaluate("sessionStorage.clear()")
+    tab.goto("about:blank")
+    tab.unroute_all()
+    tab.remove_listener("pageerror", note_error)
+    tab.remove_listener("request", note_request)
+    assert faults == []
