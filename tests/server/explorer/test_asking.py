@@ -1,5 +1,6 @@
 """In a browser: people, likes, rules, search and the address."""
 
+import re
 from statistics import mean
 
 from playwright.sync_api import expect
@@ -18,6 +19,7 @@ def test_a_view_is_built_up_kept_and_undone(visit, shop):
     expect(listed(page)).to_have_text(shop.names(**liked))
     details = shop.ask("POST", "/recommend", liked | {"k": 12, "details": True})["items"]
     expect(page.locator("#doubt")).to_have_text(f"± {mean(item['score_std'] for item in details):.2f}")
+    expect(page.locator("#reasons")).to_contain_text(re.compile("Liked |Their segment: Art|Its "))
     expect(page.locator("#similar li")).to_have_count(5)
 
     enter(page, "User id", str(user := 2**63 - 1))  # which JavaScript would round

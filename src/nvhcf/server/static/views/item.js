@@ -13,7 +13,8 @@ const REASONS = 8;
 const GENERAL_REASONS = {
   popularity: "Its popularity",
   trend: "Its recent trend",
-  repeat: "Their earlier purchases of it",
+  repeat: "Their earlier events with it",
+  shown: "It was shown to them lately",
 };
 const TRIAL = "trial";
 
@@ -169,7 +170,8 @@ function reasonList(items, { reasons, liked }) {
     if (kind === "history") return `Liked ${items.name(rows.get(name) ?? { item_id: name })}`;
     const text = items.columns.find((column) => column.type === "text" && name.startsWith(`${column.name}=`));
     if (kind === "item") return `Its ${text?.name ?? name.replace("=", ": ")}`;
-    return GENERAL_REASONS[kind] ?? `Their ${name.replace("=", ": ")}`;
+    if (kind === "feature") return `Their ${name.replace("=", ": ")}`;
+    return GENERAL_REASONS[kind] ?? name;
   };
   const lines = strongest
     .sort((a, b) => b.effect - a.effect)
