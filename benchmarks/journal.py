@@ -59,7 +59,12 @@ def serving(model: Path, journal: str) -> Iterator[int]:
     environment = os.environ | {"NVHCF_API_KEY": KEY}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
-            port = next(int(found[1]) for line in process.stderr if (found := re.search(r"http://[\d.]+:(\d+)", line)))
+            said = ""
+            while not (address := re.search(r"http://[\d.]+:(\d+)", said)):
+                if not (line := process.stderr.readline()):
+                    raise RuntimeError(said)
+                said += line
+            port = int(address[1])
             ask(port, "GET", "/health")
             yield port
         finally:

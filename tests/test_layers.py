@@ -8,7 +8,7 @@ import nvhcf
 LAYERS = [
     *("errors", "arrays", "compiled", "workers", "data", "settings", "metrics"),
     *("sparse", "ranking", "models", "journal", "runtime", "baselines", "evaluation"),
-    *("reproduction", "server", "cli", "__main__"),
+    *("reproduction", "maintenance", "server", "cli", "__main__"),
 ]
 
 

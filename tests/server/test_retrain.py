@@ -110,6 +110,8 @@ def test_a_forgotten_table_or_a_lost_journal_is_refused(retrain, run, model_file
     run("merge", model_file, "--user", 5, "--into", 6)
     journal_of(model_file).unlink()
     assert "no journal" in retrain(status=2)
+    run("remove", model_file, "--user", 7)
+    assert "another journal" in retrain(status=2)
     assert "is an input" in retrain("--previous", shop / "items.parquet", status=2)
 
 

@@ -21,7 +21,7 @@ def compact(
     with open_journal(journal_of(model_file, journal)) as opened:
         from nvhcf import NVHCF
         from nvhcf.data.files.layout import count
-        from nvhcf.server.compaction import compact
+        from nvhcf.maintenance.compaction import compact
 
         events, rows = compact(NVHCF.load(model_file, journal=False), opened, before)
     note(f"Dropped {count(events, 'event')} and {count(rows, 'feature row')} from {opened}.")

@@ -26,7 +26,7 @@ def export(
 
         from nvhcf import NVHCF
         from nvhcf.data.files.layout import count
-        from nvhcf.server.export import export
+        from nvhcf.maintenance.export import export
 
         model = NVHCF.load(model_file, journal=False)
         tables = export(model, opened, found.get("interactions", log), found.get("users"), found.get("items"))

@@ -35,7 +35,9 @@ class Job:
     def checkpoint(self) -> Path | None:
         return None if self.settings.architecture == "paper" else self.out.with_name(f"{self.out.name}.checkpoint")
 
-    def gate(self, tables: Sequence["Table"], settings: "Settings", limits: Limits, needs_test: bool = True) -> None:
+    def check_promotion(
+        self, tables: Sequence["Table"], settings: "Settings", limits: Limits, needs_test: bool = True
+    ) -> None:
         """Exit at the first promotion check that fails. Unless it `needs_test`, a log too small to test on passes."""
         from nvhcf import NVHCF
         from nvhcf.evaluation.promotion import NothingToTestError, promotion_checks

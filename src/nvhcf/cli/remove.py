@@ -7,7 +7,7 @@ from typer import Option
 
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output, read_ids
-from nvhcf.cli.journals import JournalFile, clean_file, journal_of, open_journal, start_journal
+from nvhcf.cli.journals import JournalFile, clean_file, journal_of, open_journal, read_journal, start_journal
 from nvhcf.cli.options import File, ModelFile, Values, at_most_one
 from nvhcf.errors import InputError
 from nvhcf.journal.location import Location, journals_near, may_exist
@@ -41,8 +41,8 @@ def remove(
     given: dict[Side, list[str]] = {"user": _keys("user", user, user_list), "item": _keys("item", item, item_list)}
     ids = {side: keys for side, keys in given.items() if keys}
     location = journal_of(model_file, journal)
-    if journal and not may_exist(location):  # starting one under a mistyped name would leave the real one as it is
-        raise InputError(f"There is no journal {location}. Check --journal.")
+    if journal:  # it must exist: starting one under a mistyped name would leave the real one as it is
+        read_journal(location).close()
     if not ids and (allow_again or not (may_exist(location) or journals_near(model_file))):
         raise InputError("Say which: --user ID, --user-list FILE, --item ID or --item-list FILE.")
     if allow_again:

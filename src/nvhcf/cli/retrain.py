@@ -1,5 +1,6 @@
 """`nvhcf retrain`"""
 
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,15 +10,15 @@ from typer import Option
 from nvhcf.cli.console import note
 from nvhcf.cli.files import check_output, check_outputs
 from nvhcf.cli.job import Job, Limits, refuse
-from nvhcf.cli.journals import JournalFile, clean_file, journal_of, start_journal
+from nvhcf.cli.journals import JournalFile, clean_file, journal_of, read_journal, start_journal
 from nvhcf.cli.options import DataOptions, Device, Dim, Epochs, File, ModelFile, Seed, Threads, with_data_options
 from nvhcf.errors import InputError
-from nvhcf.journal.location import may_exist
+from nvhcf.journal.location import VARIABLE, Location, journals_beside, may_exist
 
 if TYPE_CHECKING:
     from nvhcf.journal.writer import Journal
+    from nvhcf.maintenance.retraining import Retraining
     from nvhcf.runtime.view import ModelView
-    from nvhcf.server.retraining import Night
 
 _MAX_DROP = 0.05
 _Log = Annotated[str, Option("--log", metavar="TABLES", help="Your tables, as `train` takes them. They are only read.")]
@@ -55,17 +56,13 @@ def retrain(
     previous = previous or model_file.with_name(f"{model_file.stem}.previous{model_file.suffix}")
     check_output(model_file, data.paths(), "model file")
     check_outputs({"MODEL": model_file, "--previous": previous}, data.paths())
-    location = journal_of(model_file, journal)
 
     from nvhcf.evaluation.tidy import Tidy
-    from nvhcf.server.retraining import Night
+    from nvhcf.maintenance.retraining import Retraining
     from nvhcf.settings import Settings
 
     present = _load(model_file)
-    if not may_exist(location) and (journal or (present.bookmark and not allow_loss)):
-        raise InputError(
-            f"There is no journal {location}. Check --journal, or add --allow-loss if it is lost for good."
-        )
+    location = _find_journal(model_file, journal, present, allow_loss)
     given = data.settings(seed=seed, dim=dim, epochs=epochs).model_dump(exclude_unset=True)
     job = Job(Settings(**present.model.settings.model_dump() | given), model_file, threads, device)
 
@@ -75,39 +72,60 @@ def retrain(
         _erase(opened, model_file, previous)  # first, so that no refusal holds it up
         own = Tidy.read(*data.tables(), job.settings)
         note(own.report.summary())
-        night = Night.combine(own, opened, present)
+        retraining = Retraining.combine(own, opened, present)
         del own
-        _describe(night)
-        if night.bookmark == present.bookmark:
-            night.settle(opened, 0)
+        _describe(retraining)
+        if retraining.bookmark == present.bookmark:
+            retraining.compact(opened, 0)
             note(f"{model_file} was trained on just this, and stays as it is.")
             return
-        if not allow_loss and (losses := night.find_losses(_load(model_file), opened)):
+        if not allow_loss and (losses := retraining.find_losses(_load(model_file), opened)):
             refuse(model_file, f"{' '.join(losses)} Check --log, or add --allow-loss")
         if gate:
-            job.gate(
-                night.data.tables, night.data.settings, Limits(min_ndcg, max_drop), needs_test=min_ndcg is not None
+            job.check_promotion(
+                retraining.data.tables,
+                retraining.data.settings,
+                Limits(min_ndcg, max_drop),
+                needs_test=min_ndcg is not None,
             )
-        _swap(job, night, present, opened, previous)
+        _swap(job, retraining, present, opened, previous)
     note(f"Saved {model_file} after {time.perf_counter() - started:.1f} s. The model before it is {previous}.")
 
 
 retrain.__annotations__["interactions"] = _Log  # which for other commands is their first argument
 
 
-def _swap(job: Job, night: "Night", present: "ModelView", journal: "Journal", previous: Path) -> None:
+def _find_journal(model_file: Path, given: str | None, present: "ModelView", allow_loss: bool) -> Location:
+    """With the wrong journal, posted events would be lost and erased users would return."""
+    location = journal_of(model_file, given)
+    rivals = {path.resolve() if isinstance(path, Path) else path for path in journals_beside(model_file)}
+    if len(rivals) > 1 and not (given or os.environ.get(VARIABLE)):
+        raise InputError(f"{model_file} has the journals {' and '.join(map(str, rivals))}. Name one with --journal.")
+    if not may_exist(location) and (given or (present.bookmark and not allow_loss)):
+        raise InputError(f"There is no journal {location}. Check --journal, or add --allow-loss if it is lost.")
+    if present.bookmark and not allow_loss:
+        with read_journal(location) as journal:
+            if journal.id != present.bookmark.journal:
+                raise InputError(
+                    f"{model_file} was made with another journal than {journal}. "
+                    "Check --journal, or add --allow-loss if that one is lost."
+                )
+    return location
+
+
+def _swap(job: Job, retraining: "Retraining", present: "ModelView", journal: "Journal", previous: Path) -> None:
     """Up to the rename at the end, nothing changes what another run would train on."""
     from nvhcf.data.files.layout import count
     from nvhcf.runtime.archive import copy_archive
     from nvhcf.runtime.erasure import leave_out_removed
     from nvhcf.runtime.view import ModelView
 
-    new = ModelView(job.fit(night.dataset(present)))
-    new.set_bookmark(night.bookmark)
+    new = ModelView(job.fit(retraining.dataset(present)))
+    new.set_bookmark(retraining.bookmark)
     _erase(journal, job.out)  # whoever was removed during the training
     leave_out_removed(new, journal)
     copy_archive(job.out, previous)
-    if dropped := night.settle(journal, present.position_in(journal.id) or 0):
+    if dropped := retraining.compact(journal, present.position_in(journal.id) or 0):
         note(f"Dropped from the journal {count(dropped, 'event')} that the log holds.")
     job.save(new.model)
 
@@ -126,13 +144,13 @@ def _load(model_file: Path) -> "ModelView":
     return ModelView(NVHCF.load(model_file, journal=False))
 
 
-def _describe(night: "Night") -> None:
+def _describe(retraining: "Retraining") -> None:
     from nvhcf.data.files.layout import count
 
-    events = night.events
+    events = retraining.events
     held = len(events.logged.positions)
     note(f"The journal adds {count(events.added, 'event')}, and has {held:,} that the log holds already.")
     if events.left_out:
         note(f"Left out {count(events.left_out, 'row')} of removed users and items.")
-    if night.unreadable:
-        note(f"Warning: {night.unreadable:,} of the journal's entries do not fit the tables. They stay there.")
+    if retraining.unreadable:
+        note(f"Warning: {retraining.unreadable:,} of the journal's entries do not fit the tables. They stay there.")

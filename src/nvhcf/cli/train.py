@@ -43,7 +43,7 @@ def train(
     dataset = data.read(job.settings)
     note(dataset.report.summary())
     if (min_ndcg, max_drop) != (None, None):
-        job.gate(data.tables(), job.settings, Limits(min_ndcg, max_drop))
+        job.check_promotion(data.tables(), job.settings, Limits(min_ndcg, max_drop))
     model = job.fit(without_removed_users(dataset, out))
     leave_out_removed(model, out)
     job.save(model)

@@ -37,8 +37,8 @@ def update(
     check_output(out, [*(found.values() or [log]), *user_tables, *item_tables])
 
     from nvhcf import NVHCF
+    from nvhcf.maintenance.updating import read_events, record_tables
     from nvhcf.runtime.view import ModelView
-    from nvhcf.server.updating import read_events, record_tables
 
     tables = found.get("interactions", log), user_tables or found.get("users"), item_tables or found.get("items")
     model = NVHCF.load(model_file, threads=threads, journal=False)

@@ -20,14 +20,14 @@ from nvhcf.journal.logs import as_keys, as_log
 from nvhcf.journal.reader import JournalReader
 from nvhcf.journal.records import EVENT, LOGGED, SIDES, Value
 from nvhcf.journal.writer import Journal
+from nvhcf.maintenance.export import typed_like, with_ignored
 from nvhcf.runtime.archive import Bookmark
 from nvhcf.runtime.replay import Follower, select_overriding
 from nvhcf.runtime.view import ModelView
-from nvhcf.server.export import typed_like, with_ignored
 
 
 @dataclass(frozen=True)
-class Night:
+class Retraining:
     """All that one `retrain` learns from."""
 
     data: Tidy  # with the journal's entries, and without whoever was removed
@@ -77,7 +77,7 @@ class Night:
             dataset = self.data.dataset(self.data.tables)
         return dataset.with_id_types_of(present.members("user").ids, present.members("item").ids)
 
-    def settle(self, journal: Journal, previous_position: int) -> int:
+    def compact(self, journal: Journal, previous_position: int) -> int:
         """Note what the tables hold, and drop as much of it as the previous model holds too, so that a rollback to
         that model misses nothing. Returns the number of events dropped."""
         logged = self.events.logged

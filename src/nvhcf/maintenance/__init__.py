@@ -1,0 +1,1 @@
+"""What the commands do with a model, its journal and the user's tables together."""
