@@ -69,6 +69,7 @@ def saved(request, tmp_path):
         ({"rating:float": STARS}, {"rating": "rating:float"}),
         ({"avg_rating": ITEM % 7 / 2 + 1, "rating": ITEM % 7 / 2 + 1, "position": STARS, "is_mobile": YES}, {}),
         ({"weight": ITEM % 3 + 1, "Lineitem quantity": STARS}, {"weight": "Lineitem quantity"}),
+        ({"status": pl.lit("wc-completed")}, {"event": "status"}),
         ({"is_click": YES}, {"weight": "is_click"}),
         ({"recommended": YES}, {"rating": "recommended"}),
         ({"zork": YES.replace_strict({True: "Product Viewed", False: "Order Completed"})}, {"event": "zork"}),

@@ -154,7 +154,7 @@ class _Search:
             fits = is_vague or 2 * len(known) > len(types)
         else:
             fits = len(known) == len(types) and (is_vague or len(set(known)) > 1)
-        return set(known) if fits and not self._describes("item", name) else set()
+        return set(known) if fits and (len(types) == 1 or not self._describes("item", name)) else set()
 
     def _rating(self) -> str | None:
         if found := self._by_name("rating"):
