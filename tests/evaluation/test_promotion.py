@@ -1,9 +1,12 @@
 """The checks of a new log against the present model. tests/cli/test_evaluate.py has the rest of the promotion check."""
 
+from datetime import datetime
+
 import polars as pl
 import pytest
 
 from nvhcf import NVHCF, Settings
+from nvhcf.evaluation.continuity import continuity_checks
 from nvhcf.evaluation.promotion import promotion_checks
 
 QUICK = Settings(epochs=2, dim=8)
@@ -45,17 +48,15 @@ def test_a_log_that_broke_after_the_last_training_fails(harm, events, present):
 
 
 def test_a_date_far_ahead_hides_no_stale_export(events):
-    stray = events.head(1).with_columns(timestamp=pl.lit(4_070_908_800, pl.Int64))
-    present = NVHCF(QUICK).fit(pl.concat([events, stray]))
-    assert "are later" in failure(pl.concat([events.head(5500), stray]), present)
+    likes = events.with_columns(pl.from_epoch("timestamp"), is_like=True)
+    stray = likes.head(1).with_columns(timestamp=datetime(2099, 1, 1))
+    first = next(continuity_checks(pl.concat([likes, stray]), pl.concat([likes.head(5500), stray]), threads=1))
+    assert not first.passed
+    assert "are later" in first.finding
 
 
-@pytest.mark.parametrize("change", ["a moving window", "ids as text", "ratings begin"])
-def test_a_sound_log_passes_and_the_present_model_is_left_alone(change, events, present):
-    log = {
-        "a moving window": events[300:],
-        "ids as text": events.cast({"item_id": pl.String}),
-        "ratings begin": events.with_columns(rating=pl.when(pl.int_range(pl.len()) > KNOWN).then(5)),
-    }[change]
-    assert failure(log, present) is None
+def test_a_sound_log_passes_and_the_present_model_is_left_alone(events, present):
+    """Its window has moved on, its ids have become text, and ratings have begun."""
+    log = events.with_columns(rating=pl.when(pl.int_range(pl.len()) > KNOWN).then(5)).cast({"item_id": pl.String})
+    assert failure(log[300:], present) is None
     assert len(present.events()) == KNOWN

@@ -27,6 +27,8 @@ START = datetime(2024, 1, 1)
 def timed(rows, *more):
     """Rows of a user, an item and a minute."""
     frame = pl.DataFrame(rows, [*PAIR, "timestamp", *more], orient="row")
+    if "weight" in more:
+        frame = frame.with_columns(is_like=pl.col("weight") > 0, is_seen=pl.col("weight") != 0)
     return frame.with_columns(timestamp=START + pl.duration(minutes="timestamp"))
 
 
@@ -75,9 +77,15 @@ def test_each_scenario_has_its_truth(repeats):
     assert sorted(asked[-1].history.select(PAIR).rows()) == [("ann", "c"), ("bob", "a")]
 
 
+def test_a_click_after_an_impression_is_a_hit_and_after_a_skip_is_not():
+    past = [(1, "a", 0, "click"), (1, "b", 0, "impression"), (1, "c", 0, "skip")]
+    events = timed([*past, (1, "b", 1, "click"), (1, "c", 1, "click")], "event")
+    assert replay_of(events).truth.select("scenario", "item_id").rows() == [("discover", "b")]
+
+
 def test_half_a_basket_is_given_and_the_rest_is_the_truth():
     rows = [(1, item, 5, "B") for item in "abcde"] + [(1, "x", 1, "A"), (1, "y", 9, "C"), (None, "z", 5, "G")]
-    events = timed(rows, "basket_id").with_columns(weight=1)
+    events = timed(rows, "basket_id").with_columns(is_like=True, is_seen=True)
     question = Questioner(events.clear(), events, events, 10, seed=0).questions(False)[-1]
     given, wanted = set(question.current["item_id"]), set(question.truth["item_id"])
     assert (question.scenario, len(given), given | wanted, given & wanted) == ("basket", 2, set("abcde"), set())

@@ -19,6 +19,7 @@ from nvhcf.data.files.tables import Table
 from nvhcf.data.ids import IdMap
 from nvhcf.data.schema import Schema
 from nvhcf.errors import InputError, NotFittedError, NVHCFError
+from nvhcf.models.interactions import is_impression
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import pair_scores, top_k
 from nvhcf.runtime.arguments import ids_in, warn_of_unknown
@@ -173,7 +174,7 @@ class Baseline(ABC):
 
 def _seen_items(data: Dataset) -> Rows:
     """Of each user, and last of any unknown one. To have been shown an item is not to have seen it."""
-    events = data.events[data.events.weight != 0]
+    events = data.events[~is_impression(data.schema)[data.events.kind]]
     shape = len(data.users) + 1, len(data.items)
     return Rows.of(csr_array((np.ones(len(events), np.float32), (events.user, events.item)), shape))
 

@@ -135,4 +135,6 @@ def _likes_in_one_spelling(stored: pl.DataFrame, events: pl.DataFrame, timed: bo
     columns = ["timestamp", *PAIR] if timed else PAIR
     likes = [each.filter("is_like").select(columns).drop_nulls() for each in (stored, events)]
     users, items = (unite([each[key].unique() for each in likes]) for key in PAIR)
-    return [spelt_as(each, users, items).unique().sort(columns).with_columns(weight=1.0) for each in likes]
+    return [
+        spelt_as(each, users, items).unique().sort(columns).with_columns(is_like=True, is_seen=True) for each in likes
+    ]

@@ -42,11 +42,11 @@ class Replay(Experiment):
     @cached_property
     def log(self) -> pl.DataFrame:
         """The dated events in order, as scenarios read them. `row` is the place of each in this frame."""
-        rows = self._rows.with_row_index("row")
+        rows = self._rows.select(*PAIR, "timestamp", pl.col("^basket_id$"), "is_like").with_row_index("row")
         has_user = pl.col("user_id").is_not_null()
-        weight = rows["is_like"].cast(pl.Float32).alias("weight")
-        weight.scatter(rows.filter(has_user)["row"], self.training.weights(self._rows.filter(has_user)))
-        return rows.select("row", *PAIR, "timestamp", pl.col("^basket_id$"), weight)
+        of_users = rows.filter(has_user).with_columns(self.training.weigh(self._rows.filter(has_user)))
+        of_guests = rows.filter(~has_user).with_columns(is_seen=True)
+        return pl.concat([of_users, of_guests]).sort("row")
 
     @cached_property
     def slices(self) -> list[Slice]:
@@ -169,7 +169,7 @@ class Replay(Experiment):
         return close_ranks(flag_seen(lists, question.barred), pl.col("seen"), self.plan.k).drop("seen")
 
     def _as_told(self, events: pl.DataFrame, foreign: bool) -> pl.DataFrame | None:
-        told = plain_likes(events.filter(pl.col("weight") > 0)) if foreign else readable(self._rows[events["row"]])
+        told = plain_likes(events.filter("is_like")) if foreign else readable(self._rows[events["row"]])
         return None if told.is_empty() else told
 
 
@@ -180,5 +180,5 @@ def plain_likes(likes: pl.DataFrame) -> pl.DataFrame:
 
 def has_repeats(log: pl.DataFrame) -> bool:
     """Whether people come back to items. Lines of one moment count once."""
-    occasions = log.filter(pl.col("weight") > 0).select(*PAIR, "timestamp").drop_nulls().unique()
+    occasions = log.filter("is_like").select(*PAIR, "timestamp").drop_nulls().unique()
     return len(occasions.unique(PAIR)) < (1 - _REPEAT_SHARE) * len(occasions)

@@ -71,7 +71,7 @@ class Ranker:
         self.k = k
         self._workers = Workers(threads)
         self.items, item = factorize(log["item_id"])
-        is_like = (log["weight"] > 0).to_numpy()
+        is_like = log["is_like"].to_numpy()
         self._likes = ordered_likes(_user_numbers(log)[is_like], item[is_like], log["timestamp"].filter(is_like))
 
     def prepare(self, period: Slice) -> list["Lists"]:
@@ -130,7 +130,7 @@ class Lists:
         self._truth = self._pair_matrix(question.truth)
         self._barred = self._pair_matrix(question.barred)
         self._barred_structure = _structure(self._barred)
-        likes = pl.concat([question.past, question.history]).filter(pl.col("weight") > 0)
+        likes = pl.concat([question.past, question.history]).filter("is_like")
         likes = self._numbered(likes).with_columns(likes["timestamp"]).unique().sort("user", "timestamp", "item")
         user = likes["user"].to_numpy()
         moment = likes.select(pl.struct("user", "timestamp").rle_id()).to_series().to_numpy()

@@ -1,6 +1,6 @@
 """The lists that a live site would be asked for during one slice of a log, and what would be a hit in each.
 
-A log here has user_id, item_id, timestamp, weight, and perhaps basket_id. Other columns are carried along.
+A log here has user_id, item_id, timestamp, is_like, is_seen, and perhaps basket_id. An impression is not seen.
 """
 
 from collections.abc import Iterator
@@ -14,8 +14,6 @@ from nvhcf.evaluation.splits import PAIR
 
 SCENARIOS = ("discover", "return", "newcomer", "next", "basket")
 
-_IS_LIKE = pl.col("weight") > 0
-_IS_SEEN = pl.col("weight") != 0  # to be shown an item is not to see it
 _BASKET = ["user_id", "basket_id"]
 _TIME = pl.col("timestamp")
 
@@ -38,7 +36,7 @@ class Question:
     @cached_property
     def barred(self) -> pl.DataFrame:
         """The pairs that may not be offered."""
-        events = self.current if self.repeats else pl.concat([self.past, self.history]).filter(_IS_SEEN)
+        events = self.current if self.repeats else pl.concat([self.past, self.history]).filter("is_seen")
         return events.select(PAIR).unique()
 
 
@@ -50,7 +48,7 @@ class Questioner:
     ) -> None:
         self._events = events.drop_nulls("user_id")
         self._past = past.join(self._events, on="user_id", how="semi")
-        self._likes = self._events.filter(_IS_LIKE).join(liked, on=PAIR, how="semi")
+        self._likes = self._events.filter("is_like").join(liked, on=PAIR, how="semi")
         self._most_users = most_users
         self._random = np.random.default_rng(seed)
 
@@ -59,7 +57,7 @@ class Questioner:
 
     def _all_questions(self, repeats: bool) -> Iterator[Question]:
         nothing = self._events.clear()
-        regulars = self._past.filter(_IS_SEEN)
+        regulars = self._past.filter("is_seen")
         of_regulars = self._likes.join(regulars, on="user_id", how="semi")
         yield self._question("discover", of_regulars, False, nothing, nothing)
         if repeats:
@@ -80,7 +78,7 @@ class Questioner:
         later_likes = likes.filter(_TIME.min().over("user_id") < _TIME)
         moments = self._one_each(later_likes.select("user_id", "timestamp"))
         history = self._events_before(moments)
-        on_screen = history.filter(_IS_LIKE).filter(_TIME.max().over("user_id") == _TIME)
+        on_screen = history.filter("is_like").filter(_TIME.max().over("user_id") == _TIME)
         targets = likes.join(moments, on=["user_id", "timestamp"], how="semi")
         return self._question("next", targets, repeats, history, on_screen)
 

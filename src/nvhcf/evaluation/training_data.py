@@ -25,6 +25,7 @@ from nvhcf.errors import DataWarning
 from nvhcf.evaluation.recommender import Recommender
 from nvhcf.evaluation.splits import PAIR
 from nvhcf.evaluation.tidy import Tidy
+from nvhcf.models.interactions import is_impression
 from nvhcf.runtime.recommender import NVHCF
 from nvhcf.settings import Settings
 
@@ -56,9 +57,10 @@ class TrainingData:
         with ignoring_data_warnings():
             model.update(None, self._rows_without_events("user"), self._rows_without_events("item"))
 
-    def weights(self, events: pl.DataFrame) -> pl.Series:
-        """Of any events with a user, by the rules of training: above 0 a like, 0 only shown, and below a dislike."""
-        return pl.Series("weight", self._read_events(events).weight)
+    def weigh(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Of any events with a user, by the rules of training: whether each `is_like`, and whether it `is_seen`."""
+        log = self._read_events(events)
+        return pl.DataFrame({"is_like": log.weight > 0, "is_seen": ~is_impression(self.dataset.schema)[log.kind]})
 
     def label(self, events: pl.DataFrame) -> pl.DataFrame:
         """Each pair among any events, and whether these come to a like by the rules of training."""
@@ -73,9 +75,9 @@ class TrainingData:
 
     @cached_property
     def seen(self) -> pl.DataFrame:
-        """The pairs with a like or a dislike. To have been shown an item is not to have seen it."""
+        """The pairs with an event other than an impression."""
         data = self.dataset
-        events = data.events[data.events.weight != 0]
+        events = data.events[~is_impression(data.schema)[data.events.kind]]
         return pl.DataFrame([data.users.take(events.user), data.items.take(events.item)]).unique()
 
     @cached_property
