@@ -75,7 +75,7 @@ class MaskedConfig:
 class SequenceConfig:
     """Training with times: predict each event from those before it."""
 
-    optimiser: OptimiserConfig = OptimiserConfig(0.012, 0.003, 0.9, 4.0, 1.5, (24, 256), 0.04, 12)
+    optimiser: OptimiserConfig = OptimiserConfig(0.012, 0.003, 0.9, 4.0, 1.5, (24, 256), 0.03, 12)
     window: int = 64  # events
     windows: int = 32  # in a batch
     negatives: int = 256
@@ -149,7 +149,10 @@ class ValidationConfig:
     share: float = 0.16  # of the log, or without times of the users, of the items and of the remaining events
     fewest_likes: int = 300
     most_events: int = 600_000  # that are replayed
-    slices: int = 8
+    fewest_events: int = 30_000
+    largest_share: float = 0.25
+    slices: int = 24
+    horizon: float = 0.02
     lists: int = 4000  # of each kind in a replay
     holdout_lists: int = 1000
     most_held_out: int = 3000  # users, and items
@@ -163,11 +166,14 @@ class ValidationConfig:
 @dataclass(frozen=True)
 class RankerConfig:
     hidden: int = 32
-    steps: int = 400
+    steps: int = 1000
     most_epochs: int = 12
     lists: int = 64  # in a batch
     rate: float = 0.01
-    decay: float = 200.0  # of the hidden units' weights, over the number of lists
+    decay: float = 1000.0  # of the hidden units' weights, over the number of lists
+    item_noise: float = 0.15
+    noise: float = 0.0
+    top: float = 0.25
     linear_penalty: float = 0.0  # on the squared distance of the linear weights from their start
     negatives: int = 96  # of a list's candidates, at most
     random_items: int = 8  # which stand for those that are no candidates

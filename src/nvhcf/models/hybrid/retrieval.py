@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nvhcf.arrays import Floats, Ints
+from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.models.hybrid.signals.base import Context, Signal
 from nvhcf.models.hybrid.terms import Eligible, Lookup, Pairs, Term, best_of_rows, union
 from nvhcf.sparse.heap import largest
@@ -18,6 +18,7 @@ _SPARE = 4  # a ranking's list is so many times as long as its proposals, since 
 class Search:
     """What is the same for all the users of a query."""
 
+    allowed: Flags
     boost: Floats
     log_boost: Floats
     depth: int
@@ -25,7 +26,7 @@ class Search:
     is_exhaustive: bool
 
     def candidates(self, terms: list[Term], barred: Rows) -> Pairs:
-        eligible = Eligible(self.boost, self.log_boost, barred, self.depth)
+        eligible = Eligible(self.allowed, self.boost, self.log_boost, barred, self.depth)
         proposals = [
             best_of_rows(Rows.repeated(items, priority, len(barred)), eligible, count)
             for items, priority, count in self.shared
@@ -38,7 +39,7 @@ class Search:
 class Retrieval:
     def __init__(self, context: Context, signals: list[Signal]) -> None:
         self._context, self._signals = context, signals
-        self.n_offered: int | None = None  # later items are candidates only for those who have had them
+        self.listed: Flags | None = None  # if set, the other items are candidates only for those who have had them
 
     def forget(self) -> None:
         """The signals have changed."""
@@ -56,18 +57,19 @@ class Retrieval:
 
     def _search(self, depth: int, allowed: Ints | None) -> Search:
         config, n_items = self._context.config.retrieval, self._context.data.n_items
-        items = np.arange(n_items, dtype=np.int32) if allowed is None else allowed.astype(np.int32)
+        is_allowed = np.ones(n_items, np.bool_) if allowed is None else np.bincount(allowed, minlength=n_items) > 0
+        is_offered = is_allowed if self.listed is None else is_allowed & self.listed
+        items = np.flatnonzero(is_offered).astype(np.int32)
         boost, log_boost = self._boost
-        if allowed is not None:
-            boost, log_boost = np.zeros_like(boost), np.full_like(log_boost, -np.inf)
-            boost[allowed], log_boost[allowed] = (whole[allowed] for whole in self._boost)
-        items = items[items < (self.n_offered or n_items)]
+        if len(items) < n_items:
+            boost, log_boost = boost * is_offered, np.where(is_offered, log_boost, np.float32(-np.inf))
         if len(items) <= config.score_all * depth:
-            return Search(boost, log_boost, depth, [(items, np.ones(len(items), np.float32), len(items))], True)
+            everything = items, np.ones(len(items), np.float32), max(len(items), 1)
+            return Search(is_allowed, boost, log_boost, depth, [everything], is_exhaustive=True)
         count = config.ranking * depth
         places, heights = largest(self._rankings if len(items) == n_items else self._rankings[:, items], _SPARE * count)
         shared = [(items[own], height, count) for own, height in zip(places, heights, strict=True)]
-        return Search(boost, log_boost, depth, shared, False)
+        return Search(is_allowed, boost, log_boost, depth, shared, is_exhaustive=False)
 
     @cached_property
     def _boost(self) -> tuple[Floats, Floats]:

@@ -105,8 +105,7 @@ class HybridScorer(Scorer[UserBatch]):
         """Each user's place in RANKERS."""
         kinds = (users.count > 0).astype(np.int64)
         if users.batch.backdated is not None and self.interactions.clock.is_timed:
-            validation = self.context.config.validation
-            kinds += users.now[1] < self.interactions.clock.position - validation.share / validation.slices
+            kinds += users.now[1] < self.interactions.clock.position - self.context.config.validation.horizon
         return kinds
 
     # Queries
@@ -204,7 +203,8 @@ class HybridScorer(Scorer[UserBatch]):
         for signal in signals:
             fields.grow(signal, {"user": data.n_users, "item": n_items})
         twin = type(self)(replace(self.context, data=data), signals, self._refreshed_at)
-        twin.rankers, twin.retrieval.n_offered = self.rankers, self.interactions.n_items
+        twin.rankers = self.rankers
+        twin.retrieval.listed = np.arange(n_items) < self.interactions.n_items
         twin.latent.share_search(self.latent)
         return twin
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nvhcf.arrays import Floats, Ints
+from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.compiled import kernel
 from nvhcf.models.hybrid.views import Links
 from nvhcf.sparse.csr import indptr_of
@@ -38,7 +38,8 @@ class Pairs(NamedTuple):
 class Eligible(NamedTuple):
     """What may be proposed to some users."""
 
-    boost: Floats  # a factor for each item, which is 0 for one that is not allowed
+    allowed: Flags
+    boost: Floats  # a factor for each item, which is 0 for one that is not allowed or not listed
     log_boost: Floats
     barred: Rows  # users x items
     depth: int  # every source proposes so many times its usual number
@@ -117,7 +118,7 @@ class Lookup(Term):
 
     def propose(self, eligible: Eligible) -> Ints | None:
         indptr, items, weights = self.links
-        priority = weights[:, 0] * (eligible.boost[items] > 0)
+        priority = weights[:, 0] * eligible.allowed[items]
         return best_of_rows(Rows(indptr, items, priority), eligible, self.proposals * eligible.depth)
 
 

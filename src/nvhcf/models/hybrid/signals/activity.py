@@ -27,7 +27,11 @@ class Activity(Signal):
         if context.data.clock.is_timed:
             line, floor = users.batch.timeline, context.config.trend.age_floor
             facts = _facts(line.indptr, line.time, line.position, line.moment, *users.now, floor)
-            terms.append(OfUsers(["idle", "idle_hours", "tenure", "last_size", "last_gap"], list(facts)))
+            terms.append(
+                OfUsers(
+                    ["idle", "idle_hours", "tenure", "last_size", "last_gap", "moments", "recent_likes"], list(facts)
+                )
+            )
         return terms
 
 
@@ -35,7 +39,7 @@ class Activity(Signal):
 def _facts(
     indptr: Ints, time: Array, position: Floats, moment: Ints, now: Array, now_position: Floats, floor: float
 ) -> Floats:
-    facts = np.zeros((5, len(now)), np.float32)
+    facts = np.zeros((7, len(now)), np.float32)
     for user in range(len(now)):
         first, last = indptr[user], indptr[user + 1] - 1
         if last < first:
@@ -48,4 +52,6 @@ def _facts(
         facts[2, user] = np.log1p(max(now_position[user] - position[first], 0) / floor)
         facts[3, user] = np.log(last - earlier)
         facts[4, user] = np.log1p(np.fmax(time[last] - time[max(earlier, first)], 0) / 60)
+        facts[5, user] = np.log(moment[last] + 2)
+        facts[6, user] = np.log1p((now_position[user] - position[first : last + 1] < 50 * floor).sum())
     return facts

@@ -85,7 +85,7 @@ class Transitions(Signal):
         def count(part: slice) -> None:
             sums, _, reached = scratch(len(self.totals))
             found = items[part], bounds[part.start : part.stop + 1], sources, user
-            events = line.indptr, line.item, line.moment, weight, recency
+            events: tuple[Array, Array, Array, Array, Array] = line.indptr, line.item, line.moment, weight, recency
             counts = *self.counts.parts, self.totals
             _add_pairs(*found, *events, first_changed, reach, *counts, sums, reached, index[part], value[part])
 

@@ -30,7 +30,7 @@ class UserNeighbours(Signal):
     @classmethod
     def fit(cls, context: Context, trained: Trained) -> Self | None:
         data, settings = context.data, context.settings
-        if not settings.neighbours:
+        if data.clock.is_timed or not settings.neighbours:  # beside the signals of time they add nothing
             return None
         degrees = data.support.astype(np.float64)
         signal = cls(

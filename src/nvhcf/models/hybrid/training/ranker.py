@@ -45,9 +45,17 @@ def fit_ranker(lists: Lists, start: Ranker, config: RankerConfig, seed: int) -> 
     optimiser = Adam(groups, momentum=0.9, decoupled=True)
     steps = min(config.steps, config.most_epochs * -(-len(lists) // config.lists))
     order = np.concatenate([random.permutation(len(lists)) for _ in range(steps * config.lists // len(lists) + 1)])
+    n_item = start.columns.index("latent")
+    noise = (
+        random.standard_normal((4099, len(mean)), np.float32)
+        * np.where(np.arange(len(mean)) < n_item, config.item_noise, config.noise).astype(np.float32)
+        * (scale > 0)
+    )
     for step, batch in enumerate(order[: steps * config.lists].reshape(steps, -1)):
-        scores = network.forward(torch.from_numpy(_inputs(batch, lists.indptr, lists.values, mean, scale)).T)
-        slope = _slope(batch, lists.indptr, lists.offset, lists.gain, scores.detach().numpy())
+        scores = network.forward(
+            torch.from_numpy(_inputs(batch, lists.indptr, lists.values, mean, scale, noise, step)).T
+        )
+        slope = _slope(batch, lists.indptr, lists.offset, lists.gain, scores.detach().numpy(), config.top)
         penalty = config.linear_penalty * (network.linear - first_linear).square().sum()
         optimiser.descend(scores @ torch.from_numpy(slope) + penalty, min(1, 2 * (1 - step / steps)))
 
@@ -69,18 +77,19 @@ def fit_ranker(lists: Lists, start: Ranker, config: RankerConfig, seed: int) -> 
 
 
 @kernel
-def _inputs(batch: Ints, indptr: Ints, values: Floats, mean: Floats, scale: Floats) -> Floats:
+def _inputs(batch: Ints, indptr: Ints, values: Floats, mean: Floats, scale: Floats, noise: Floats, step: int) -> Floats:
     inputs, end = np.empty(((indptr[batch + 1] - indptr[batch]).sum(), len(mean)), np.float32), 0
     for number in batch:
         for pair in range(indptr[number], indptr[number + 1]):
+            own = noise[(end + 977 * step) % len(noise)]
             for column in range(len(mean)):
-                inputs[end, column] = (values[pair, column] - mean[column]) * scale[column]
+                inputs[end, column] = (values[pair, column] - mean[column]) * scale[column] + own[column]
             end += 1
     return inputs
 
 
 @kernel
-def _slope(batch: Ints, indptr: Ints, offset: Floats, gain: Floats, scores: Floats) -> Floats:
+def _slope(batch: Ints, indptr: Ints, offset: Floats, gain: Floats, scores: Floats, top: float) -> Floats:
     """The gradient of the batch's mean cross-entropy, for each score."""
     slope, end = np.empty(len(scores), np.float32), 0
     for number in batch:
@@ -88,5 +97,10 @@ def _slope(batch: Ints, indptr: Ints, offset: Floats, gain: Floats, scores: Floa
         end += indptr[number + 1] - indptr[number]
         logits = scores[start:end] + offset[pairs]
         odds = np.exp(logits - logits.max())
-        slope[start:end] = (odds * (gain[pairs].sum() / odds.sum()) - gain[pairs]) / len(batch)
+        odds /= odds.sum()
+        own = gain[pairs].copy()
+        for n in range(len(own)):
+            if own[n]:
+                own[n] *= (100 * odds[n] / np.exp(offset[indptr[number] + n])) ** top
+        slope[start:end] = (odds * own.sum() - own) / len(batch)
     return slope

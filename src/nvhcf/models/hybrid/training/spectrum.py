@@ -23,7 +23,7 @@ class Spectrum(NamedTuple):
         evened = scaled(with_values(likes, likes.data * of_item[likes.indices]), of_user)
 
         most = min(int(data.trained_items.sum()), int(data.trained_users.sum())) // 4
-        rank = min(2 * dim, most) if data.n_items <= config.most_items else 0
+        rank = min(2 * dim, most) if data.n_items <= config.most_items and not data.clock.is_timed else 0
         directions, sizes = leading_directions(evened, max(rank, dim), config.power_steps, context.settings.seed)
         sizes = sizes[:rank]
         trust = np.sqrt(1 - config.noise * sizes[-1:] / np.maximum(sizes, 1e-30))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nvhcf.arrays import Flags, Ints, distinct
 from nvhcf.data.events.arrays import Events
@@ -64,6 +65,12 @@ class Holdout(Validation):
         batch = data.supposing(strangers, Events.none(), profiles)
         yield Question("newcomer", batch, likes, batch.seen, allowed)
 
+        for _ in range(min(config.holdout_lists // max(len(users), 1), 4)):
+            yield self._ask_few(users, likes, allowed)
+
+    def _ask_few(self, users: Ints, likes: csr_array, allowed: Ints) -> Question:
+        data, config = self.data, self._config
+        strangers, profiles = np.full(len(users), -1), data.user_features.rows.take(users)
         user, counts = row_of_each_entry(likes), np.diff(likes.indptr)
         place = np.empty(likes.nnz, np.int64)
         place[np.lexsort((self._random.random(likes.nnz), user))] = np.arange(likes.nnz) - likes.indptr[user]
@@ -74,7 +81,7 @@ class Holdout(Validation):
         batch = data.supposing(
             strangers, events[shown[events.user, events.item] > 0] if len(events) else events, profiles
         )
-        yield Question("few_likes", batch, likes, batch.seen, allowed)
+        return Question("few_likes", batch, likes, batch.seen, allowed)
 
     def _chosen(self, among: Flags, share: float, most: int) -> Flags:
         chosen = np.zeros_like(among)

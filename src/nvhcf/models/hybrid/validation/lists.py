@@ -86,13 +86,14 @@ def _answer(scorer: HybridScorer, search: Search, question: Question, number: in
     indptr, barred_items, _ = barred.select()
     barred_keys = keys(everyone.repeat(np.diff(indptr)), barred_items)
     found = np.sort(keys(everyone.repeat(candidates.lengths), candidates.items))
-    wanted = keys(row_of_each_entry(answers), answers.indices)[search.boost[answers.indices] > 0]
+    wanted = keys(row_of_each_entry(answers), answers.indices)[search.allowed[answers.indices]]
     wanted = wanted[~np.isin(wanted, barred_keys, kind="sort")]
     drawn = np.unique(
         keys(everyone.repeat(config.random_items), random.choice(allowed, len(users) * config.random_items))
     )
     drawn = drawn[~np.isin(drawn, np.concatenate([found, wanted, barred_keys]), kind="sort")]
-    missed = wanted[~np.isin(wanted, found, kind="sort") & (random.random(len(wanted)) < config.missed_share)]
+    missed = wanted[~np.isin(wanted, found, kind="sort") & (search.boost[wanted % n_items] > 0)]
+    missed = missed[random.random(len(missed)) < config.missed_share]
     kept_share = np.minimum(config.negatives / np.maximum(candidates.lengths, 1), 1)
     found = found[np.isin(found, wanted, kind="sort") | (random.random(len(found)) < kept_share[found // n_items])]
 

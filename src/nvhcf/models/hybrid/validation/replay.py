@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nvhcf.arrays import Flags, Ints, distinct
 from nvhcf.data.events.arrays import Events
@@ -20,9 +22,14 @@ class Replay(Validation):
         super().__init__(context)
         self._whole = whole = context.data
         clock, config = whole.clock, self._config
-        share = min(config.share, config.most_events * clock.step)
+        share = np.clip(config.share, config.fewest_events * clock.step, None)
+        share = min(share, config.largest_share, config.most_events * clock.step)
         knots = np.searchsorted(clock.knot_positions, np.linspace(1 - share, 1, config.slices + 1)[:-1], "right")
-        self._edges = np.append(np.unique(clock.knot_times[knots.clip(1, len(clock.knot_times) - 1)]), clock.time + 1)
+        knots = np.unique(knots.clip(1, len(clock.knot_times) - 1))
+        self._edges = np.append(clock.knot_times[knots], clock.time + 1)
+        # The questions at the start of a slice are about the events up to its horizon, which may be in a later slice.
+        ends = np.searchsorted(clock.knot_positions, clock.knot_positions[knots - 1] + config.horizon, "right")
+        self._horizons = np.append(clock.knot_times, clock.time + 1)[np.maximum(ends, knots + 1)]
 
         events = events_in(*whole.events.select())
         self._guest_events = events_in(*whole.guest_events.select())
@@ -45,31 +52,47 @@ class Replay(Validation):
 
     def questions(self, scorer: HybridScorer) -> Iterator[Question]:
         data, most = self.data, self._config.lists // (len(self._edges) - 1)
-        # An item is listed in the slice of its first event. One that has none has been there all along.
-        is_listed = np.ones(data.n_items, np.bool_)
-        is_listed[self._late.item] = False
-        is_listed |= data.trained_items
-        yield from self._ask_next(
-            scorer, "backdated", likes_among(self._last, self._whole), self._config.lists, is_listed
-        )
+        listing, late_likes = self._listing(), likes_among(self._late, self._whole)
+        scorer.retrieval.listed = is_listed = listing < 0
+        yield from self._ask_next(scorer, "backdated", likes_among(self._last, self._whole), self._config.lists)
 
-        for start, end in zip(self._edges, self._edges[1:], strict=False):
+        for number, (start, end) in enumerate(pairwise(self._edges)):
+            new_items = np.flatnonzero(listing == number)
+            data.listed[new_items] = data.clock.position
+            is_listed[new_items] = data.item_features.rows.lengths(new_items) > 0  # the others come with their events
+            data.listed[(listing <= number) & ~is_listed] = data.clock.position
+            scorer.update(data.add(Events.none(), described_items=new_items[is_listed[new_items]]))
+
             events = self._late[(self._late.time >= start) & (self._late.time < end)]
-            new_items = distinct(events.item[~is_listed[events.item]])
-            is_listed[new_items], data.listed[new_items] = True, data.clock.position
-            scorer.update(data.add(Events.none(), described_items=new_items))
-
-            likes, allowed = likes_among(events, self._whole), np.flatnonzero(is_listed)
-            yield from self._ask_known(scorer, pairs_matrix(likes.user, likes.item, self._shape), most, allowed)
-            yield from self._ask_newcomers(likes, most, allowed)
+            likes = late_likes[(late_likes.time >= start) & (late_likes.time < self._horizons[number])]
+            yield from self._ask_known(scorer, pairs_matrix(likes.user, likes.item, self._shape), most, None)
+            yield from self._ask_newcomers(likes, most)
             if not data.has_baskets:
-                yield from self._ask_next(scorer, "next", likes, most, is_listed)
-            yield from self._ask_basket(scorer, likes, most, allowed)
+                yield from self._ask_next(scorer, "next", likes, most)
+            yield from self._ask_basket(scorer, likes, most)
             if end < self._edges[-1]:
+                is_listed[events.item] = True
                 scorer.update(data.add(events))
                 guests = self._guest_events[(self._guest_events.time >= start) & (self._guest_events.time < end)]
                 positions = np.full(len(guests), data.clock.position, np.float32)
                 scorer.add_guests(by_user(guests, len(self._whole.guest_events), positions))
+
+    def _listing(self) -> Ints:
+        """The slice in which each item comes, or -1 if it is there from the start.
+
+        That is the slice of its first event. Half of those without any come at random, as not all that is new sells.
+        """
+        slices, n_items = len(self._edges) - 1, self._whole.n_items
+        listing = np.full(n_items, slices)
+        np.minimum.at(
+            listing,
+            self._late.item,
+            np.searchsorted(np.maximum(self._horizons, self._edges[1:]), self._late.time, "right"),
+        )
+        never_sold = ~self._whole.trained_items & (self._whole.listed == 0)
+        at_random = np.where(never_sold, self._random.integers(-slices, slices, n_items), -1)
+        listing = np.where(listing < slices, listing, at_random)
+        return np.where(self.data.trained_items, -1, listing.clip(-1))
 
     def _last_moments(self, events: Events, is_late: Flags) -> Flags:
         """The last few moments of some users who have nothing in the replay, but never their first."""
@@ -83,7 +106,7 @@ class Replay(Validation):
         is_last[is_last] = moments.number >= np.maximum(moments.count - config.latest_moments, (moments.count + 1) // 2)
         return is_last
 
-    def _ask_newcomers(self, likes: Events, most: int, allowed: Ints) -> Iterator[Question]:
+    def _ask_newcomers(self, likes: Events, most: int) -> Iterator[Question]:
         """What will a new user like first? As some slices have few, anybody's discoveries count for a little too."""
         data = self.data
         is_new = data.events.lengths(likes.user) == 0
@@ -95,24 +118,20 @@ class Replay(Validation):
             first = own[_Moments(own).number == 0]
             users = self._some(distinct(first.user), count)
             batch = data.supposing(np.full(len(users), -1), Events.none(), data.user_features.rows.take(users))
-            yield Question(kind, batch, pairs_matrix(first.user, first.item, self._shape)[users], batch.seen, allowed)
+            yield Question(kind, batch, pairs_matrix(first.user, first.item, self._shape)[users], batch.seen)
 
-    def _ask_next(
-        self, scorer: HybridScorer, kind: str, likes: Events, most: int, is_listed: Flags
-    ) -> Iterator[Question]:
+    def _ask_next(self, scorer: HybridScorer, kind: str, likes: Events, most: int) -> Iterator[Question]:
         """Given a visit up to some moment, what is in the next one?"""
         moments = _Moments(likes)
         chosen = self._draw(moments, moments.number[moments.start] >= (kind == "next"), most)
         asked, entries = moments.up_to(chosen)
         is_answer = moments.index[entries] == chosen[asked]
         is_on_screen = moments.index[entries] == chosen[asked] - 1
-        question = self._visit(
-            scorer, kind, likes[entries.astype(np.intp)], asked, is_answer, is_on_screen, np.flatnonzero(is_listed)
-        )
+        question = self._visit(scorer, kind, likes[entries], asked, is_answer, is_on_screen)
         is_backdated = np.full(len(chosen), kind == "backdated")
         yield question._replace(users=replace(question.users, backdated=is_backdated))
 
-    def _ask_basket(self, scorer: HybridScorer, likes: Events, most: int, allowed: Ints) -> Iterator[Question]:
+    def _ask_basket(self, scorer: HybridScorer, likes: Events, most: int) -> Iterator[Question]:
         """Given half of a basket, what is the other half? Without basket ids, events of one time stand in."""
         moments, has_baskets = _Moments(likes), self.data.has_baskets
         chosen = self._draw(moments, np.diff(moments.start, append=len(likes)) > 1, most if has_baskets else most // 4)
@@ -124,9 +143,7 @@ class Replay(Validation):
         is_answer = np.zeros(len(entries), np.bool_)
         is_answer[lines] = np.arange(len(lines)) - indptr_of(sizes)[asked[lines]] >= sizes[asked[lines]] // 2
         kind = "basket" if has_baskets else "tie"
-        yield self._visit(
-            scorer, kind, likes[entries.astype(np.intp)], asked, is_answer, is_in_basket & ~is_answer, allowed
-        )
+        yield self._visit(scorer, kind, likes[entries], asked, is_answer, is_in_basket & ~is_answer)
 
     def _visit(
         self,
@@ -136,7 +153,6 @@ class Replay(Validation):
         asked: Ints,
         is_answer: Flags,
         is_current: Flags,
-        allowed: Ints,
     ) -> Question:
         """`asked` numbers the lists. What is current is on the screen or in the basket, and is never offered."""
         data, shape = self.data, (asked.max(initial=-1) + 1, self.data.n_items)
@@ -146,7 +162,7 @@ class Replay(Validation):
         batch = replace(data.supposing(rows, shown, data.user_features.rows.take(rows)), backdated=None)
         current = Rows.of(pairs_matrix(asked[is_current], events.item[is_current], shape))
         answers = pairs_matrix(asked[is_answer], events.item[is_answer], shape)
-        return Question(kind, batch, answers, current if scorer.context.has_repeats else batch.seen, allowed)
+        return Question(kind, batch, answers, current if scorer.context.has_repeats else batch.seen)
 
     def _draw(self, moments: "_Moments", is_usable: Flags, most: int) -> Ints:
         """Some moments. Every user has one before any has two."""
@@ -173,7 +189,7 @@ class _Moments:
         self.number = self.index - self.index[self._users_first]  # the same among its user's
         self.count = np.bincount(self.user)[events.user]  # its user's moments
 
-    def up_to(self, moments: Ints) -> tuple[Ints, Ints]:
+    def up_to(self, moments: Ints) -> tuple[Ints, NDArray[np.intp]]:
         """Its user's events up to the end of each of these moments: which moment each is for, and the event."""
         first = self._users_first[self.start[moments]]
         lengths = np.append(self.start, len(self.index))[moments + 1] - first
