@@ -45,7 +45,7 @@ def fitted_weights(columns: list[str], lists: Lists, config: RankerConfig) -> Fl
 
 def mean_weights(is_timed: bool) -> dict[str, dict[str, float]]:
     config = HybridConfig()
-    linear = replace(config.ranker, hidden=0, fewest_lists=30, linear_penalty=0.03)
+    linear = replace(config.ranker, hidden=0, fewest_lists=30, linear_penalty=60)
     found = defaultdict(lambda: defaultdict(list))
     for seed, (users, items, events) in enumerate(SHOPS):
         log, profiles, catalogue = generate_shop(users=users, items=items, events=events, seed=seed)

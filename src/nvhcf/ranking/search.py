@@ -1,14 +1,15 @@
-"""The items with the largest products with each query vector: exactly on the CPU or a GPU, or nearly by an index."""
+"""The items with the largest products with each query vector: exactly, or nearly by a shortlist or an index."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nvhcf.arrays import Flags, Floats, Ints
+from nvhcf.compiled import kernel
 from nvhcf.ranking.dot import DotScores, ItemVectors
 from nvhcf.ranking.terms import Bar
 from nvhcf.ranking.topk import fill_lists
-from nvhcf.sparse.heap import empty_lists
+from nvhcf.sparse.heap import empty_lists, largest
 from nvhcf.sparse.rows import Rows
 
 if TYPE_CHECKING:
@@ -17,6 +18,35 @@ if TYPE_CHECKING:
 _WORTH_A_GPU = 2**24  # scores; fewer are done before the vectors would have arrived
 _NARROW = 0.5  # a filter that admits less of the catalogue is served exactly
 _SPARE = 2  # an index is asked for so many times as many items, as it knows neither the offsets nor the filters
+
+
+class Shortlist:
+    """A few thousand items, which one matrix product scores in less time than any search takes."""
+
+    def __init__(self, vectors: Floats, offsets: Floats, size: int) -> None:
+        """Those with the highest bias, which is the last column, plus offset."""
+        prior = vectors[:, -1] + offsets
+        items = np.flatnonzero(np.isfinite(prior))
+        items = items[np.argpartition(-prior[items], min(size, len(items) - 1))[:size]]
+        self._items = items[np.lexsort((items, -prior[items]))].astype(np.int32)  # few later ones then enter a list
+        self._vectors = vectors[self._items]
+        self._vectors[:, -1] = prior[self._items]
+        self._places = np.full(len(vectors), -1, np.int32)
+        self._places[self._items] = np.arange(len(items))
+
+    def best(self, queries: Floats, count: int, barred: Rows) -> Ints:
+        tile = queries @ self._vectors.T
+        _rule_out(tile, self._places, *barred.parts[:3])
+        places = largest(tile, count)[0]
+        return np.where(places < 0, places, self._items[places])
+
+
+@kernel
+def _rule_out(tile: Floats, places: Ints, start: Ints, stop: Ints, barred: Ints) -> None:
+    for user in range(len(tile)):
+        for item in barred[start[user] : stop[user]]:
+            if places[item] >= 0:
+                tile[user, places[item]] = -np.inf
 
 
 class VectorSearch:

@@ -1,4 +1,4 @@
-"""Row by row work on SciPy's compressed rows. `networks.sparse` does the like for tensors, which may be on a GPU."""
+"""Row by row work on SciPy's compressed rows. `models.nn.sparse` does the like for tensors, which may be on a GPU."""
 
 from copy import copy
 

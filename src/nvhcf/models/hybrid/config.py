@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 class HistoryConfig:
     decays: tuple[float, ...] = (0.97, 0.8, 0.5, 0.0)  # each view of a history fades by one of these at every moment
     weight_power: float = 0.3  # an event counts by this power of its weight
-    graph_views: tuple[int, ...] = (0, 2, 3, 4)  # those that read the item graphs; 0 is the view that never fades
+    transition_views: tuple[int, ...] = (2, 3, 4)
+    graph_views: tuple[int, ...] = (0, 2, 4)  # those that read the item graphs; 0 is the view that never fades
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class OptimiserConfig:
     offset_decay: float
     feature_decay: float
     round_steps: tuple[int, int]  # a round is an epoch, within these bounds
-    tolerance: float  # the gain in nats for each held-out like that is worth another round
+    tolerance: float  # the fall in the held-out likes' mean log rank that is worth another round
     most_rounds: int
     cooling: float = 1.0  # after stopping, the rate falls to nothing over this share of the steps so far
     prior_rate: float = 0.005
@@ -62,7 +63,7 @@ class OptimiserConfig:
 class MaskedConfig:
     """Training without times: hide part of each history, and predict it from the rest."""
 
-    optimiser: OptimiserConfig = OptimiserConfig(0.023, 0.002, 0.7, 1.6, 0.5, (10, 128), 0.3, 40)
+    optimiser: OptimiserConfig = OptimiserConfig(0.018, 0.002, 0.7, 1.6, 0.5, (10, 128), 0.1, 40)
     users: int = 512  # in a batch
     shown: float = 0.6
     newcomers: float = 0.2  # the share of users who show only about
@@ -104,8 +105,8 @@ class NeighbourConfig:
     feature_source_power: float = -0.3  # having liked a bestseller says little about things that resemble it
     users_share: float = 1 / 3  # a user has this share of an item's neighbours
     crowds: tuple[int, ...] = (65_536, 262_144)  # from so many users on there are look-alikes at every turn
-    item_floor: float = 0.002  # is added before taking the log
-    user_floor: float = 0.01
+    item_floor: float = 0.005  # is added before taking the log
+    user_floor: float = 0.02
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class TrendConfig:
     half_lives: tuple[float, ...] = (0.002, 0.01, 0.05, 0.25)
     floor: float = 0.2  # events
     age_floor: float = 0.001
-    newcomers_share: float = 0.1  # the first events of new users count for at most this, or twice their usual share
+    newcomers_share: float = 0.05  # the first events of new users count for at most this, or twice their usual share
     boost_power: float = 0.5  # of an item's trend over its popularity, in finding candidates
 
 
@@ -134,11 +135,26 @@ class ImpressionConfig:
 
 
 @dataclass(frozen=True)
+class UncertaintyConfig:
+    """How far a side without likes moves a score: for a trained item, and for a new one, whose own news rules it."""
+
+    user: tuple[float, float] = (1.7, 0.1)
+    item: tuple[float, float] = (0.5, 1.5)
+    product_power: float = 0.15
+    length_power: float = 0.3
+    length_floor: float = 0.3
+
+
+@dataclass(frozen=True)
 class RetrievalConfig:
     """How many candidates each source proposes. They are multiplied for a list that is longer than `latent`."""
 
     latent: int = 64
+    shortlist: int = 4096  # with times, the latent search keeps to so many of the likeliest items
     graph: int = 24
+    sources: int = 12  # with times, only so many of a user's likes propose through a graph,
+    lasting_sources: int = 48  # or so many through the one that knows lasting tastes
+    untimed_sources: int = 512
     own: int = 64
     ranking: int = 24
     score_all: int = 320  # so few eligible items are all ranked
@@ -149,10 +165,8 @@ class ValidationConfig:
     share: float = 0.16  # of the log, or without times of the users, of the items and of the remaining events
     fewest_likes: int = 300
     most_events: int = 600_000  # that are replayed
-    fewest_events: int = 30_000
-    largest_share: float = 0.25
     slices: int = 24
-    horizon: float = 0.02
+    horizon: float = 0.02  # how far ahead a stored user's list is judged
     lists: int = 4000  # of each kind in a replay
     holdout_lists: int = 1000
     most_held_out: int = 3000  # users, and items
@@ -165,16 +179,16 @@ class ValidationConfig:
 
 @dataclass(frozen=True)
 class RankerConfig:
-    hidden: int = 32
-    steps: int = 1000
+    hidden: int = 32  # but a newcomer's ranker is linear, as its lists are few and nearly all the same
     most_epochs: int = 12
+    most_lists: int = 50_000  # over all epochs
     lists: int = 64  # in a batch
     rate: float = 0.01
-    decay: float = 1000.0  # of the hidden units' weights, over the number of lists
+    focus: float = 0.25
     item_noise: float = 0.15
-    noise: float = 0.0
-    top: float = 0.25
-    linear_penalty: float = 0.0  # on the squared distance of the linear weights from their start
+    # Both penalties are divided by the number of lists.
+    decay: float = 1000.0  # of the hidden units' weights
+    linear_penalty: float = 20.0  # on the squared distance of the linear weights from their defaults
     negatives: int = 96  # of a list's candidates, at most
     random_items: int = 8  # which stand for those that are no candidates
     missed_share: float = 0.15  # of the held-out items that are no candidates, so many are trained on
@@ -194,9 +208,11 @@ class HybridConfig:
     transitions: TransitionConfig = TransitionConfig()
     trend: TrendConfig = TrendConfig()
     impressions: ImpressionConfig = ImpressionConfig()
+    uncertainty: UncertaintyConfig = UncertaintyConfig()
     retrieval: RetrievalConfig = RetrievalConfig()
     validation: ValidationConfig = ValidationConfig()
     ranker: RankerConfig = RankerConfig()
     refresh_growth: float = 0.05  # an item's vector and neighbours are found again when its likes have grown so much
+    items_a_change: int = 2000  # candidates by trend are found anew once one item in so many has changed
     repeat_prior: float = 5.0  # the likes that the whole log's rate of repeats is worth, against an item's own
     fewest_repeats: float = 0.002  # a log with a smaller share of repeats is taken to have had them removed

@@ -76,7 +76,9 @@ def fit_rankers(scorer: HybridScorer, lists: dict[str, tuple[list[str], Lists]])
     def fit_one(name: str) -> None:
         columns, own = lists[name]
         start = rankers[name].reading(Ranker.of_weights(columns, {}))
-        rankers[name] = fit_ranker(own, start, config, scorer.settings.seed).reading(rankers[name])
+        rankers[name] = fit_ranker(
+            own, start, replace(config, hidden=0) if name == "newcomer" else config, scorer.settings.seed
+        ).reading(rankers[name])
 
     scorer.workers.map(fit_one, sorted(lists, key=lambda name: -len(lists[name][1])))
     return rankers

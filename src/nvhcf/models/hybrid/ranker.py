@@ -1,13 +1,12 @@
 """The ranking head: the paper's interaction MLP, given a pair's signal values in place of its two vectors."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from nvhcf.arrays import Floats
-
-Tensor = Any  # in training, and an array in serving
+from nvhcf.models.nn.functions import Tensor
 
 
 @dataclass
@@ -19,6 +18,7 @@ class Ranker:
     hidden: Tensor  # units x columns
     bias: Tensor  # units x 1
     output: Tensor
+    intercept: float  # makes a score about the log of a probability
     low: Floats  # columns x 1
     high: Floats
     usual: Floats  # each value's median among all items, from which `explain` measures what it adds
@@ -29,7 +29,7 @@ class Ranker:
         linear = np.array([weights.get(name, 0) for name in columns], np.float32)
         no_units, bound = np.zeros((0, len(columns)), np.float32), np.full((len(columns), 1), np.inf, np.float32)
         usual = np.zeros_like(linear) if usual is None else usual
-        return cls(columns, linear, no_units, no_units[:, :1], no_units[:, 0], -bound, bound, usual)
+        return cls(columns, linear, no_units, no_units[:, :1], no_units[:, 0], 0.0, -bound, bound, usual)
 
     def reading(self, other: Self) -> Self:
         """The same ranker on the columns of another. It ignores new ones, and takes missing ones as usual."""
@@ -38,12 +38,21 @@ class Ranker:
         linear, hidden = self.linear[places] * (places >= 0), self.hidden[:, places] * (places >= 0)
         bias = self.bias + self.hidden @ (self.usual * is_missing)[:, None]
         return type(self)(
-            other.columns, linear, hidden, bias, self.output, self.low[places], self.high[places], other.usual
+            other.columns,
+            linear,
+            hidden,
+            bias,
+            self.output,
+            self.intercept,
+            self.low[places],
+            self.high[places],
+            other.usual,
         )
 
     def score(self, values: Floats) -> Floats:
         """`values` is columns x pairs."""
-        scores: Floats = self.forward(values.clip(self.low, self.high))
+        scores: Floats = self.forward(np.minimum(np.maximum(values, self.low), self.high))
+        scores += self.intercept
         return scores
 
     def forward(self, values: Tensor) -> Tensor:

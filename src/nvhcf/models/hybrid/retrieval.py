@@ -7,7 +7,9 @@ import numpy as np
 
 from nvhcf.arrays import Flags, Floats, Ints
 from nvhcf.models.hybrid.signals.base import Context, Signal
+from nvhcf.models.hybrid.signals.latent import Latent
 from nvhcf.models.hybrid.terms import Eligible, Lookup, Pairs, Term, best_of_rows, union
+from nvhcf.ranking.search import Shortlist
 from nvhcf.sparse.heap import largest
 from nvhcf.sparse.rows import Rows
 
@@ -21,12 +23,13 @@ class Search:
     allowed: Flags
     boost: Floats
     log_boost: Floats
+    shortlist: Shortlist | None
     depth: int
     shared: list[tuple[Ints, Floats, int]]  # lists of items with their priorities, and how many to take from each
     is_exhaustive: bool
 
     def candidates(self, terms: list[Term], barred: Rows) -> Pairs:
-        eligible = Eligible(self.allowed, self.boost, self.log_boost, barred, self.depth)
+        eligible = Eligible(self.allowed, self.boost, self.log_boost, barred, self.shortlist, self.depth)
         proposals = [
             best_of_rows(Rows.repeated(items, priority, len(barred)), eligible, count)
             for items, priority, count in self.shared
@@ -37,8 +40,8 @@ class Search:
 
 
 class Retrieval:
-    def __init__(self, context: Context, signals: list[Signal]) -> None:
-        self._context, self._signals = context, signals
+    def __init__(self, context: Context, signals: list[Signal], latent: Latent) -> None:
+        self._context, self._signals, self._latent = context, signals, latent
         self.listed: Flags | None = None  # if set, the other items are candidates only for those who have had them
 
     def forget(self) -> None:
@@ -65,11 +68,14 @@ class Retrieval:
             boost, log_boost = boost * is_offered, np.where(is_offered, log_boost, np.float32(-np.inf))
         if len(items) <= config.score_all * depth:
             everything = items, np.ones(len(items), np.float32), max(len(items), 1)
-            return Search(is_allowed, boost, log_boost, depth, [everything], is_exhaustive=True)
+            return Search(is_allowed, boost, log_boost, None, depth, [everything], is_exhaustive=True)
         count = config.ranking * depth
         places, heights = largest(self._rankings if len(items) == n_items else self._rankings[:, items], _SPARE * count)
         shared = [(items[own], height, count) for own, height in zip(places, heights, strict=True)]
-        return Search(is_allowed, boost, log_boost, depth, shared, is_exhaustive=False)
+        # With times, what is active now is a small part of the catalogue, and the graphs reach the rest.
+        is_timed = self._context.data.clock.is_timed
+        shortlist = Shortlist(self._latent.item_means, log_boost, config.shortlist * depth) if is_timed else None
+        return Search(is_allowed, boost, log_boost, shortlist, depth, shared, is_exhaustive=False)
 
     @cached_property
     def _boost(self) -> tuple[Floats, Floats]:

@@ -40,9 +40,9 @@ class HybridScorer(Scorer[UserBatch]):
         self.context, self.signals = context, signals
         self.rankers: dict[str, Ranker] = {}
         self.latent = next(signal for signal in signals if isinstance(signal, Latent))
-        self.retrieval = Retrieval(context, signals)
+        self.retrieval = Retrieval(context, signals, self.latent)
         self._refreshed_at = refreshed_at  # each item's support when its vector and neighbours were last found
-        self._item_columns = {name: signal for signal in signals for name in signal.item_values(context, np.arange(0))}
+        self.item_columns = {name: signal for signal in signals for name in signal.item_values(context, np.arange(0))}
         self._forget_item_values()
 
     @classmethod
@@ -81,11 +81,11 @@ class HybridScorer(Scorer[UserBatch]):
         """The names of the rows of `values`, each with its signal."""
         nobody = self.context.views(self.interactions.nobody())
         terms = ((term, signal) for signal in self.signals for term in signal.terms(self.context, nobody))
-        return self._item_columns | {name: signal for term, signal in terms for name in term.columns}
+        return self.item_columns | {name: signal for term, signal in terms for name in term.columns}
 
     def values(self, terms: list[Term], pairs: Pairs) -> Floats:
         """Columns x pairs: the ranker's inputs, in training and in serving."""
-        row = len(self._item_columns)
+        row = len(self.item_columns)
         values = np.zeros((row + sum(len(term.columns) for term in terms), len(pairs.items)), np.float32)
         values[:row] = self._item_values(pairs.items).T
         for term in terms:
@@ -195,7 +195,11 @@ class HybridScorer(Scorer[UserBatch]):
         with serial_blas():
             for signal in self.signals:
                 signal.update(self.context, Change(change.before, change.after, due, urgent))
-        self._forget_item_values()
+        # What depends on all items costs too much to redo for each event of a large catalogue, and hardly moves.
+        self._has_item_values[change.items[change.items < known]] = False
+        self._unrefreshed += len(change.items) * self.context.config.items_a_change
+        if len(urgent) or self._unrefreshed >= data.n_items:
+            self._forget_item_values()
 
     def with_blank_items(self, n_items: int) -> Self:
         data, signals = fields.twin(self.interactions), [fields.twin(signal) for signal in self.signals]
@@ -242,6 +246,7 @@ class HybridScorer(Scorer[UserBatch]):
 
     def _forget_item_values(self) -> None:
         n_items = self.interactions.n_items
-        cached = getattr(self, "_cached_item_values", np.zeros((0, len(self._item_columns)), np.float32))
+        cached = getattr(self, "_cached_item_values", np.zeros((0, len(self.item_columns)), np.float32))
         self._cached_item_values, self._has_item_values = grown(cached, n_items), np.zeros(n_items, np.bool_)
+        self._unrefreshed = 0
         self.retrieval.forget()

@@ -8,14 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nvhcf.arrays import Flags, Floats, Ints
-from nvhcf.compiled import kernel
+from nvhcf.compiled import inlined, kernel
 from nvhcf.models.hybrid.views import Links
+from nvhcf.ranking.search import Shortlist
 from nvhcf.sparse.csr import indptr_of
 from nvhcf.sparse.heap import replace_worst
 from nvhcf.sparse.prefetch import prefetch
 from nvhcf.sparse.rows import Rows
 
-_LINKS_AHEAD = 4
+_LINE = 16  # entries in a cache line
+_LINES_AHEAD = 4  # within a longer row the processor looks ahead by itself
 _threads = local()
 
 
@@ -42,6 +44,7 @@ class Eligible(NamedTuple):
     boost: Floats  # a factor for each item, which is 0 for one that is not allowed or not listed
     log_boost: Floats
     barred: Rows  # users x items
+    shortlist: Shortlist | None  # the likeliest items, if the latent search may keep to them
     depth: int  # every source proposes so many times its usual number
 
 
@@ -92,6 +95,7 @@ class Walk(Term):
     n_items: int
     floor: float
     proposals: int
+    sources: int  # only so many of a user's heaviest links propose
 
     def fill(self, pairs: Pairs, values: Floats) -> None:
         _, slots, hits = scratch(self.n_items)
@@ -101,7 +105,16 @@ class Walk(Term):
     def propose(self, eligible: Eligible) -> Ints | None:
         best = np.full((len(eligible.barred), self.proposals * eligible.depth), -1, np.int32)
         sums, _, reached = scratch(self.n_items)
-        _walk_best(*self.links, *self.graph.parts, eligible.boost, *eligible.barred.parts[:3], sums, reached, best)
+        _walk_best(
+            *self.links,
+            *self.graph.parts,
+            self.sources * eligible.depth,
+            eligible.boost,
+            *eligible.barred.parts[:3],
+            sums,
+            reached,
+            best,
+        )
         return best
 
 
@@ -143,6 +156,14 @@ def scratch(n_items: int) -> tuple[Floats, Ints, Ints]:
     return arrays
 
 
+@inlined
+def _fetch(row: int, start: Ints, stop: Ints, index: Ints, value: Floats) -> None:
+    """The rows lie all over memory, and waiting for them would be most of the work."""
+    for entry in range(start[row], min(stop[row], start[row] + _LINES_AHEAD * _LINE), _LINE):
+        prefetch(index, entry)
+        prefetch(value, entry)
+
+
 @kernel
 def _dot(indptr: Ints, items: Ints, users: Floats, vectors: Floats, values: Floats) -> None:
     for user in range(len(users)):
@@ -176,8 +197,14 @@ def _walk_to(
         first = indptr[user]
         for pair in range(first, indptr[user + 1]):
             slots[items[pair]] = pair - first + 1
-        for link in range(link_indptr[user], link_indptr[user + 1]):
-            row, count = link_row[link], 0
+        last = link_indptr[user + 1]
+        for link in range(link_indptr[user], last):
+            row, count, is_used = link_row[link], 0, False
+            for view in range(link_weights.shape[1]):
+                is_used |= link_weights[link, view] != 0
+            if not is_used:
+                continue
+            _fetch(link_row[min(link + 2, last - 1)], start, stop, reached, value)
             own, own_values = reached[start[row] : stop[row]].view(np.uint32), value[start[row] : stop[row]]
             for entry in range(len(own)):  # without a branch, which the processor could not predict
                 hits[count] = entry
@@ -199,6 +226,7 @@ def _walk_best(
     stop: Ints,
     item: Ints,
     value: Floats,
+    sources: int,
     boost: Floats,
     barred_start: Ints,
     barred_stop: Ints,
@@ -208,15 +236,24 @@ def _walk_best(
     best: Ints,
 ) -> None:
     heights = np.empty(best.shape[1], np.float32)
+    weights, rows = np.empty(sources, np.float32), np.empty(sources, np.int32)
     for user in range(len(best)):
-        count, last = 0, link_indptr[user + 1]
-        for link in range(link_indptr[user], last):
-            if link + _LINKS_AHEAD < last:  # the rows lie all over memory, and waiting for them is most of the work
-                prefetch(item, start[link_row[link + _LINKS_AHEAD]])
-                prefetch(value, start[link_row[link + _LINKS_AHEAD]])
-            row, weight = link_row[link], np.float32(0)
+        size = min(sources, link_indptr[user + 1] - link_indptr[user])
+        weights[:size] = 0
+        for link in range(link_indptr[user], link_indptr[user + 1]):
+            weight = np.float32(0)
             for view in range(link_weights.shape[1]):
                 weight += link_weights[link, view]
+            if weight > weights[0]:
+                replace_worst(weights, rows, size, weight, link_row[link])
+        count = 0
+        for source in range(size):
+            row, weight = rows[source], weights[source]
+            if not weight:
+                continue
+            _fetch(
+                rows[min(source + 2, size - 1)] if weights[min(source + 2, size - 1)] else row, start, stop, item, value
+            )
             for entry in range(np.uint64(start[row]), np.uint64(stop[row])):  # unsigned skips the check for negatives
                 at = np.uint32(item[entry])
                 reached[count] = at

@@ -5,7 +5,7 @@
     user posterior   q(u | history, f)              the prior's mean, moved by an MLP on pooled item vectors
     decoder          p(item | u) = softmax(u · v + b)
 
-Its arrays are tensors in training and NumPy's in serving, so it uses only what the two have in common.
+Its arrays are tensors in training and NumPy's in serving, so each forward pass is written once for both.
 """
 
 import math
@@ -14,12 +14,11 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
-from scipy.special import expit
 
 from nvhcf.models.fields import Axes
 from nvhcf.models.hybrid.config import VaeConfig
+from nvhcf.models.nn.functions import Tensor, side_by_side, sigmoid, silu
 
-Tensor = Any  # or an array
 SparseRows = Any  # anything that can be multiplied with one
 
 
@@ -107,8 +106,10 @@ class Vae:
         """The mean of q(u | history, f). Without likes it is the prior's."""
         count = count.clip(0, self.longest_count)[:, None]
         prior_share = 1 / (1 + count)
-        hidden = _silu(pooled @ self.hidden + _columns(count**0, prior_share, count**0.25 / 2) @ self.hidden_from_count)
-        shift = 2 * _sigmoid(hidden @ self.to_gate) * (pooled @ self.linear) + hidden @ self.to_shift
+        hidden = silu(
+            pooled @ self.hidden + side_by_side(count**0, prior_share, count**0.25 / 2) @ self.hidden_from_count
+        )
+        shift = 2 * sigmoid(hidden @ self.to_gate) * (pooled @ self.linear) + hidden @ self.to_shift
         origin = self.output_scale * self.origin
         return origin + prior_share * (prior - origin) + self.output_scale * (count > 0) * shift
 
@@ -142,23 +143,3 @@ def squash(latent: Tensor) -> tuple[Tensor, Tensor]:
     """Vectors and biases. Vectors are pulled into the unit ball, which leaves popularity to the bias."""
     vectors = latent[:, :-1]
     return vectors * ((vectors * vectors).sum(1)[:, None] + 0.5) ** -0.5, latent[:, -1]
-
-
-def _sigmoid(values: Tensor) -> Tensor:
-    return expit(values) if isinstance(values, np.ndarray) else values.sigmoid()
-
-
-def _silu(values: Tensor) -> Tensor:
-    if isinstance(values, np.ndarray):
-        return values * expit(values)
-    import torch
-
-    return torch.nn.functional.silu(values)
-
-
-def _columns(*columns: Tensor) -> Tensor:
-    if isinstance(columns[0], np.ndarray):
-        return np.hstack(columns)
-    import torch
-
-    return torch.hstack(columns)

@@ -54,6 +54,10 @@ class UserViews:
         return self.history.views(self._config.graph_views) if self._clock.is_timed else self.history
 
     @cached_property
+    def transition_links(self) -> Links:
+        return self.history.views(self._config.transition_views) if self._clock.is_timed else self.history
+
+    @cached_property
     def encoder_links(self) -> Links:
         return self.history.views(slice(1, None)) if self._clock.is_timed else self.history
 

@@ -144,7 +144,10 @@ class PaperScorer(Scorer[Floats]):
         features = feature_rows.matrix(
             slice(None), (data.user_features if side == "user" else data.item_features).width
         )
-        posterior = getattr(self._network, side).infer(binary(kept(likes, trained[likes.indices])), features)
+        from nvhcf.models.training.loop import serial_torch  # stored users are served without PyTorch
+
+        with serial_torch():
+            posterior = getattr(self._network, side).infer(binary(kept(likes, trained[likes.indices])), features)
         return np.stack([posterior.mean.numpy(), posterior.log_scale.exp().numpy()], axis=1)
 
 

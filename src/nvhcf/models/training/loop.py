@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -115,11 +115,21 @@ def _has_levelled(rounds: list[Round], schedule: Schedule) -> bool:
 
 @contextmanager
 def serial_torch() -> Iterator[None]:
-    """One core for each thread started inside. PyTorch's own threads spin, which on a busy machine costs fifty-fold."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(before)
+    """PyTorch at its defaults, whatever the host program has set, and with one core for each thread started inside.
+
+    Its own threads spin, which on a busy machine costs fifty-fold.
+    """
+    with ExitStack() as restore:
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        restore.enter_context(torch.enable_grad())
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            restore.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        if torch.are_deterministic_algorithms_enabled():  # on the CPU ours are, but PyTorch does not vouch for `put_`
+            warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+            restore.callback(torch.use_deterministic_algorithms, True, warn_only=warn_only)
+            torch.use_deterministic_algorithms(False)
+        if torch.get_default_device().type != "cpu":
+            restore.enter_context(torch.device("cpu"))
+        yield

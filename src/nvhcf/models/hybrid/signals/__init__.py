@@ -8,7 +8,7 @@ from nvhcf.models.hybrid.signals.own_history import OwnHistory
 from nvhcf.models.hybrid.signals.popularity import Popularity
 from nvhcf.models.hybrid.signals.repeat_rates import RepeatRates
 from nvhcf.models.hybrid.signals.svd import Svd
-from nvhcf.models.hybrid.signals.transitions import Next, Previous, Together
+from nvhcf.models.hybrid.signals.transitions import Next, Together
 from nvhcf.models.hybrid.signals.trend import Trend
 from nvhcf.models.hybrid.signals.user_neighbours import UserNeighbours
 
@@ -19,7 +19,6 @@ SIGNALS: list[type[Signal]] = [
     ItemsAlike,
     UserNeighbours,
     Next,
-    Previous,
     Together,
     OwnHistory,
     RepeatRates,

@@ -26,7 +26,15 @@ class Activity(Signal):
         terms: list[Term] = [OfUsers(["user_likes"], [np.log1p(users.count)])]
         if context.data.clock.is_timed:
             line, floor = users.batch.timeline, context.config.trend.age_floor
-            facts = _facts(line.indptr, line.time, line.position, line.moment, *users.now, floor)
+            facts = _facts(
+                line.indptr,
+                line.time,
+                line.position,
+                line.moment,
+                *users.now,
+                floor,
+                context.config.trend.half_lives[2],
+            )
             terms.append(
                 OfUsers(
                     ["idle", "idle_hours", "tenure", "last_size", "last_gap", "moments", "recent_likes"], list(facts)
@@ -37,7 +45,14 @@ class Activity(Signal):
 
 @kernel
 def _facts(
-    indptr: Ints, time: Array, position: Floats, moment: Ints, now: Array, now_position: Floats, floor: float
+    indptr: Ints,
+    time: Array,
+    position: Floats,
+    moment: Ints,
+    now: Array,
+    now_position: Floats,
+    floor: float,
+    recent: float,
 ) -> Floats:
     facts = np.zeros((7, len(now)), np.float32)
     for user in range(len(now)):
@@ -53,5 +68,5 @@ def _facts(
         facts[3, user] = np.log(last - earlier)
         facts[4, user] = np.log1p(np.fmax(time[last] - time[max(earlier, first)], 0) / 60)
         facts[5, user] = np.log(moment[last] + 2)
-        facts[6, user] = np.log1p((now_position[user] - position[first : last + 1] < 50 * floor).sum())
+        facts[6, user] = np.log1p((now_position[user] - position[first : last + 1] < recent).sum())
     return facts

@@ -44,7 +44,8 @@ class Trained:
 class Signal:
     """A subclass declares its state as fields with the types of `models.fields`, which grow, erase and save it.
 
-    The names of its values are unique among all signals, and the same at every call.
+    The names of its values are unique among all signals, and the same at every call. One that starts with
+    "newcomer_" counts only for users without likes.
     """
 
     name: ClassVar[str]  # in the model file

@@ -39,7 +39,7 @@ class ItemsLikedTogether(Signal):
         self._refresh(context, change.after.rows, change.items)
 
     def terms(self, context: Context, users: UserViews) -> list[Term]:
-        return [_walk(self.name, context, users.graph_links, self.graph)]
+        return [_walk(self.name, context, users.graph_links, self.graph, context.config.retrieval.lasting_sources)]
 
     def _refresh(self, context: Context, users: Ints, items: Ints) -> None:
         data, config = context.data, context.config.neighbours
@@ -79,14 +79,14 @@ class ItemsAlike(Signal):
             self._refresh(context, change.urgent_items)
 
     def terms(self, context: Context, users: UserViews) -> list[Term]:
-        return [_walk(self.name, context, users.graph_links, self.graph)]
+        return [_walk(self.name, context, users.graph_links, self.graph, context.config.retrieval.sources)]
 
     def item_values(self, context: Context, items: Ints) -> Values:
         return {"neighbours_likes": np.log1p(self.neighbours_likes[items])}
 
     def supposed_values(self, context: Context, user: UserViews, item: int, features: Rows) -> Values:
         weights, likes = self._neighbours(context, np.full(len(features), item), features)
-        term = _walk(self.name, context, user.graph_links, self.graph)
+        term = _walk(self.name, context, user.graph_links, self.graph, context.config.retrieval.sources)
         sums = weights.matrix(slice(None), context.data.n_items)[:, term.links.targets] @ term.links.weights
         values = dict(zip(term.columns, np.log1p(sums.T / term.floor), strict=True))
         return values | {"neighbours_likes": np.log1p(likes)}
@@ -107,6 +107,7 @@ class ItemsAlike(Signal):
         return weights, likes
 
 
-def _walk(name: str, context: Context, links: Links, graph: TwoWay) -> Walk:
+def _walk(name: str, context: Context, links: Links, graph: TwoWay, sources: int) -> Walk:
     columns, config = [f"{name}_{view}" for view in range(links.weights.shape[1])], context.config
-    return Walk(columns, links, graph.rows, graph.width, config.neighbours.item_floor, config.retrieval.graph)
+    sources = sources if context.data.clock.is_timed else config.retrieval.untimed_sources
+    return Walk(columns, links, graph.rows, graph.width, config.neighbours.item_floor, config.retrieval.graph, sources)

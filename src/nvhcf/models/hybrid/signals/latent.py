@@ -115,7 +115,14 @@ class Latent(Signal):
         queries = np.ones((len(means), means.shape[1] + 1), np.float32)
         queries[:, :-1] = means
         count = context.config.retrieval.latent * eligible.depth
-        return self.search.best(queries, count, eligible.log_boost, eligible.barred, context.workers.device)
+        if eligible.shortlist is None or (self._search and self._search.index):
+            return self.search.best(queries, count, eligible.log_boost, eligible.barred, context.workers.device)
+        best = eligible.shortlist.best(queries, count, eligible.barred)
+        if len(short := np.flatnonzero(best[:, -1] < 0)):
+            best[short] = self.search.best(
+                queries[short], count, eligible.log_boost, eligible.barred.take(short), "cpu"
+            )
+        return best
 
 
 def with_base(vae: Vae, vectors: Floats, bias: Floats) -> Floats:

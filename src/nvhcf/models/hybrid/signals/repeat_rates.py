@@ -29,7 +29,7 @@ class RepeatRates(Signal):
         for users in context.data.everyone():
             signal._count(users, sign=1)
         likes, repeated, _ = signal.tally.sum(axis=0, dtype=np.float64).tolist()
-        signal.usual_rate = (repeated + 1) / likes
+        signal.usual_rate = (repeated + 1) / (likes + 1)
         return signal
 
     def update(self, context: Context, change: Change) -> None:
@@ -53,6 +53,8 @@ class RepeatRates(Signal):
 @kernel
 def _tally(indptr: Ints, item: Ints, like: Ints, sign: int, tally: Floats) -> None:
     for user in range(len(indptr) - 1):
+        if indptr[user + 1] - indptr[user] < 2:  # a passer-by has had no chance to repeat
+            continue
         had = np.zeros(indptr[user + 1] - indptr[user], np.int32)
         for event in range(indptr[user], indptr[user + 1]):
             times = had[like[event]]

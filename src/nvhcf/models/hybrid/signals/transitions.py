@@ -1,4 +1,4 @@
-"""Sequential rules (Ludewig and Jannach 2018): what people have soon after an item, before it, and with it."""
+"""Sequential rules (Ludewig and Jannach 2018): what people have soon after an item, and with it."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -29,7 +29,7 @@ class Transitions(Signal):
     Each item keeps its largest counts, and the total of all.
     """
 
-    direction: ClassVar[int]
+    looks_ahead: ClassVar[bool]  # or else it keeps to an event's own moment
 
     counts: ItemsByItems
     totals: ByItem
@@ -37,7 +37,7 @@ class Transitions(Signal):
     @classmethod
     def fit(cls, context: Context, trained: Trained) -> Self | None:
         data = context.data
-        has_moments = data.clock.is_timed or (cls.direction == 0 and data.has_baskets)
+        has_moments = data.clock.is_timed or (data.has_baskets and not cls.looks_ahead)
         if not (has_moments and context.settings.neighbours):
             return None
         signal = cls(Rows.empty(data.n_items), np.zeros(data.n_items, np.float32))
@@ -57,18 +57,28 @@ class Transitions(Signal):
         self._count(context, guests.timeline, np.zeros(len(guests), np.int32), sign=1)
 
     def terms(self, context: Context, users: UserViews) -> list[Term]:
-        config, links = context.config, users.graph_links
+        config, links = context.config, users.transition_links
         shrinkage = config.transitions.shrinkage * float(self._recency(context, context.data.clock.position))
         weights: Array = links.weights / (self.totals[links.targets, None] + shrinkage)
         links = links._replace(weights=weights)
         columns = [f"{self.name}_{view}" for view in range(links.weights.shape[1])]
-        return [Walk(columns, links, self.counts, len(self.totals), config.transitions.floor, config.retrieval.graph)]
+        return [
+            Walk(
+                columns,
+                links,
+                self.counts,
+                len(self.totals),
+                config.transitions.floor,
+                config.retrieval.graph,
+                config.retrieval.sources,
+            )
+        ]
 
     def _count(self, context: Context, line: Timeline, first_changed: Ints, sign: int) -> None:
         """Add or subtract the pairs that reach into each user's moments from `first_changed` on."""
         config = context.config.transitions
-        reach = self.direction * config.window
-        sources, user = _sources(line.indptr, line.moment, first_changed, max(reach, 0))
+        reach = config.window if self.looks_ahead else 0
+        sources, user = _sources(line.indptr, line.moment, first_changed, reach)
         if not len(sources):
             return
         order = np.argsort(line.item[sources], kind="stable")
@@ -102,19 +112,13 @@ class Transitions(Signal):
 @dataclass
 class Next(Transitions):
     name = "next"
-    direction = 1
-
-
-@dataclass
-class Previous(Transitions):
-    name = "previous"
-    direction = -1
+    looks_ahead = True
 
 
 @dataclass
 class Together(Transitions):
     name = "together"
-    direction = 0
+    looks_ahead = False
 
 
 @kernel
@@ -189,12 +193,12 @@ def _add_pairs(
         for occurrence in range(bounds[n], bounds[n + 1]):
             event, user = sources[occurrence], source_user[occurrence]
             for step in (-1, 1):
-                if step * reach < 0 or not weight[event]:
+                if (reach and step < 0) or not weight[event]:
                     continue
                 other = event + step
                 while indptr[user] <= other < indptr[user + 1]:
-                    distance, later = abs(moment[other] - moment[event]), max(event, other)
-                    if distance > abs(reach) or not weight[other]:
+                    distance, later = moment[other] - moment[event], max(event, other)
+                    if not 0 <= distance <= reach or not weight[other]:
                         break
                     if (
                         (distance > 0) == (reach != 0)

@@ -64,7 +64,15 @@ class UserNeighbours(Signal):
             indptr, neighbours, weights = graph.select()
             links = Links(indptr, neighbours, weights.reshape(-1, 1))
             terms.append(
-                Walk([name], links, likes.rows, likes.width, config.neighbours.user_floor, config.retrieval.graph)
+                Walk(
+                    [name],
+                    links,
+                    likes.rows,
+                    likes.width,
+                    config.neighbours.user_floor,
+                    config.retrieval.graph,
+                    config.retrieval.untimed_sources,
+                )
             )
         return terms
 

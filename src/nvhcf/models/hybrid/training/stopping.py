@@ -10,7 +10,7 @@ from nvhcf.sparse.csr import kept, row_of_each_entry
 
 
 class HeldOutLoss:
-    """The decoder's cross-entropy for the held-out likes of some users."""
+    """The mean log of the rank of some held-out likes. Unlike a likelihood it ignores how sure the decoder is."""
 
     def __init__(self, context: Context, held_out: csr_array) -> None:
         data, config, random = context.data, context.config.validation, np.random.default_rng(context.settings.seed)
@@ -21,13 +21,13 @@ class HeldOutLoss:
         self._data, self._users, self._targets = data, context.views(data.stored(users)), held_out[users]
         chance = 2 * config.stopping_users / max(self._targets.nnz, 1)
         self._targets = kept(self._targets, random.random(self._targets.nnz) < chance)
-        # The normaliser runs over the most liked items, and over a sample that stands for the rest.
+        # The rivals are the most liked items, and a sample that stands for the rest.
         items = np.flatnonzero(data.trained_items)
         head, tail = np.split(items[np.argsort(-data.support[items], kind="stable")], [config.stopping_items // 2])
         sample = random.permutation(tail)[: config.stopping_items // 2]
         self._rivals = np.concatenate([head, sample])
-        self._log_weights = np.zeros(len(self._rivals), np.float32)
-        self._log_weights[len(head) :] = np.log(max(len(tail), 1) / max(len(sample), 1))
+        self._weights = np.ones(len(self._rivals), np.float32)
+        self._weights[len(head) :] = len(tail) / max(len(sample), 1)
         # Training without times never predicts a like from itself, so a user's own are no rivals.
         own = data.likes.matrix(users if not data.clock.is_timed else users[:0])
         self._excluded = own[:, self._rivals].nonzero()
@@ -41,5 +41,5 @@ class HeldOutLoss:
         rivals[self._excluded] = -np.inf
         user, item = row_of_each_entry(self._targets), self._targets.indices
         logits = (users[user] * vectors[item]).sum(axis=1) + bias[item]
-        ahead = [np.exp(self._log_weights) @ (rivals[row] > logit) for row, logit in zip(user, logits, strict=True)]
+        ahead = [self._weights @ (rivals[row] > logit) for row, logit in zip(user, logits, strict=True)]
         return float(np.mean(np.log1p(ahead)))

@@ -28,6 +28,7 @@ class Lists:
     values: Floats  # pairs x columns
     offset: Floats  # the log of how many items a pair stands for
     gain: Floats  # 0, or the weight of a held-out item
+    item_columns: int  # so many of the first columns depend on the item alone
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -35,8 +36,10 @@ class Lists:
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         lengths = np.concatenate([np.diff(part.indptr) for part in parts])
-        columns = (np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "offset", "gain"))
-        return cls(indptr_of(lengths), *columns)
+        values, offset, gain = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "offset", "gain")
+        )
+        return cls(indptr_of(lengths), values, offset, gain, parts[0].item_columns)
 
 
 class _Part(NamedTuple):
@@ -111,6 +114,14 @@ def _answer(scorer: HybridScorer, search: Search, question: Question, number: in
         own = own[np.argsort(pairs[own], kind="stable")]
         lengths = np.bincount(user[own], minlength=len(users))
         values = scorer.values(terms, Pairs.of(lengths, pairs[own] % n_items))
-        lists = Lists(indptr_of(lengths[lengths > 0]), np.ascontiguousarray(values.T), offset[own], gain[own])
+        if RANKERS[ranker] != "newcomer":  # so that a flood of passers-by cannot change the regulars' lists
+            values[[name.startswith("newcomer_") for name in scorer.columns]] = 0
+        lists = Lists(
+            indptr_of(lengths[lengths > 0]),
+            np.ascontiguousarray(values.T),
+            offset[own],
+            gain[own],
+            len(scorer.item_columns),
+        )
         parts.append(_Part(RANKERS[ranker], question.kind, lists))
     return parts

@@ -22,8 +22,7 @@ class Replay(Validation):
         super().__init__(context)
         self._whole = whole = context.data
         clock, config = whole.clock, self._config
-        share = np.clip(config.share, config.fewest_events * clock.step, None)
-        share = min(share, config.largest_share, config.most_events * clock.step)
+        share = min(config.share, config.most_events * clock.step)
         knots = np.searchsorted(clock.knot_positions, np.linspace(1 - share, 1, config.slices + 1)[:-1], "right")
         knots = np.unique(knots.clip(1, len(clock.knot_times) - 1))
         self._edges = np.append(clock.knot_times[knots], clock.time + 1)
