@@ -124,6 +124,7 @@ class TrendConfig:
     floor: float = 0.2  # events
     age_floor: float = 0.001
     newcomers_share: float = 0.05  # the first events of new users count for at most this, or twice their usual share
+    flood_power: float = 1.25  # above that they count for less and less
     boost_power: float = 0.5  # of an item's trend over its popularity, in finding candidates
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from threading import local
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -241,7 +241,7 @@ def _walk_best(
         size = min(sources, link_indptr[user + 1] - link_indptr[user])
         weights[:size] = 0
         for link in range(link_indptr[user], link_indptr[user + 1]):
-            weight = np.float32(0)
+            weight: Any = np.float32(0)
             for view in range(link_weights.shape[1]):
                 weight += link_weights[link, view]
             if weight > weights[0]:

@@ -88,9 +88,9 @@ class Trend(Signal):
         return fading
 
     def _arrival_weights(self, context: Context) -> Array:
-        """A flood of passers-by counts for no more than the site's usual newcomers."""
+        """A flood of passers-by counts for less than the site's usual newcomers."""
         discoveries, arrivals, _ = self.totals * self._fading(context) + 1
-        weights: Array = np.minimum(self.most_arrivals * discoveries / arrivals, 1)
+        weights: Array = np.minimum(self.most_arrivals * discoveries / arrivals, 1) ** context.config.trend.flood_power
         return weights
 
     def _count(self, context: Context, users: UserBatch, sign: int, first_kind: int = _ARRIVAL) -> None:
