@@ -28,6 +28,6 @@ def explain(
     features = parse_pairs("--feature", feature or [])
     model, user = asking.load(model_file, out, [history, profiles]), user or asking.VISITOR
     reasons = model.explain(user, item, **asking.told(model, [user], liked, history, features, profiles))
-    if (reasons["kind"] == "item").all():
+    if not reasons["kind"].is_in(["history", "feature"]).any():
         note(f"Warning: Nothing is known about user {user!r}, so the score is a general one.")
     asking.deliver([reasons], out, lambda frame: asking.with_names(frame, model, "name", "title"))

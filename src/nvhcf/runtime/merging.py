@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 
 from nvhcf.arrays import Ints
-from nvhcf.data.events.arrays import EventLog
 from nvhcf.data.ids import IdMap, id_key, unite
 from nvhcf.data.schema import FeatureRows
 from nvhcf.errors import InputError
 from nvhcf.runtime.arguments import ids_in
-from nvhcf.runtime.state import State, events_in
+from nvhcf.runtime.state import State
 
 
-def merge_users(state: State, users: Any, into: Any) -> None:
+def merge_users(state: State, users: Any, into: Any) -> set[str]:
+    """Returns the ids that it has left without events and features, for `remove_empty`."""
     visitors, accounts = ids_in(users, "users"), ids_in(into, "into")
     if len(accounts) not in (1, len(visitors)) or accounts.null_count() or visitors.null_count():
         raise InputError("merge_users takes the ids of the users to merge, and under into one account or one for each.")
@@ -24,12 +24,24 @@ def merge_users(state: State, users: Any, into: Any) -> None:
     rows = state.users.ids.lookup(list(final))
     rows, owners = rows[rows >= 0], accounts.gather(np.array(list(final.values()), np.uint32)[rows >= 0])
     if not len(rows):
-        return
-    events = events_in(*state.events.select(rows))
-    items = state.items.ids.take(events.item)
-    log = EventLog(owners.gather(events.user), items, events.weight, events.time, events.kind, events.basket)
-    state.update(log, _profiles(state, rows, owners), None)
-    state.remove(rows, rows[:0])
+        return set()
+    state.update(None, _profiles(state, rows, owners), None)
+    for source, target in zip(rows.tolist(), state.users.ids.lookup(owners).tolist(), strict=True):
+        state.move_events(source, target)
+    emptied = state.users.ids.take(rows)
+    blank = state.users.rows(np.full(len(rows), -1))
+    state.update(None, FeatureRows(emptied, blank, state.users.encoder.transform(blank, len(rows))), None)
+    return set(map(id_key, emptied))
+
+
+def remove_empty(state: State, users: set[str]) -> None:
+    """Those of them who have not come back since, with an event or a feature value."""
+    rows = state.users.ids.lookup(list(users))
+    rows = rows[rows >= 0]
+    is_empty = state.events.lengths(rows) == 0
+    for column in state.users.rows(rows):
+        is_empty &= column.is_null().to_numpy()
+    state.remove(rows[is_empty], rows[:0])
 
 
 def _final_accounts(visitors: pl.Series, accounts: pl.Series) -> dict[str, int]:

@@ -17,6 +17,7 @@ from nvhcf.runtime import lookups
 from nvhcf.runtime.audiences import top_users
 from nvhcf.runtime.explaining import explain
 from nvhcf.runtime.given import rerank
+from nvhcf.runtime.merging import remove_empty
 from nvhcf.runtime.query import Always, Conditions, ListOptions, ListQuery, Options, Query
 from nvhcf.runtime.query_users import QueryUsers
 from nvhcf.runtime.request import Columns, Request, predict
@@ -27,6 +28,7 @@ from nvhcf.runtime.state import State
 class Questions:
     _fitted: State | None
     _lock: RLock
+    _merged_away: set[str]  # ids whose empty rows are still in the model
 
     def recommend(
         self,
@@ -54,9 +56,9 @@ class Questions:
             options: The other fields of `Query`, such as where, max_per, boost, pin and offset.
         """
         query = Query.of(k=k, **options)
-        with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features, basket)
-            return self._frame(Request(self._state, query_users, query, always, items, exclude).all_lists())
+        with self._turn(tidy=users is None):
+            asked = self._users(users, history, user_features, basket, query)
+            return self._frame(Request(asked.state, asked, query, always, items, exclude).all_lists())
 
     def recommend_batches(
         self,
@@ -80,11 +82,13 @@ class Questions:
             raise InputError(f"share takes (n, m) for the nth of m shares, counted from 0, not {share!r}.")
         query = Query.of(k=k, **options)
         with self._turn():
-            query_users = QueryUsers(self._state, users, history, user_features, basket)
-            request = Request(self._state, query_users, query, always, items, exclude)
+            asked = self._users(users, history, user_features, basket, query)
+            request = Request(asked.state, asked, query, always, items, exclude)
+            if asked.state is not self._state:  # a twin, which would not outlast a change
+                return iter([request.batch(part) for part in request.parts(share)])
 
         def batch(part: slice) -> pl.DataFrame:
-            with self._turn():
+            with self._turn(tidy=False):
                 return request.batch(part)
 
         return map(batch, request.parts(share))
@@ -103,13 +107,13 @@ class Questions:
         **options: Unpack[Options],
     ) -> Any:
         """The given items in the best order for each user. The seen ones stay, and unknown ones come last."""
-        with self._turn():
+        with self._turn(tidy=users is None):
             query_users = QueryUsers(self._state, users, history, user_features, basket)
             return self._frame(rerank(self._state, query_users, items, k, always, exclude, dict(options)))
 
     def predict(self, pairs: Table) -> Any:
         """user_id, item_id and score for each pair, in order. An item that the model does not know gets a null."""
-        with self._turn():
+        with self._turn(tidy=False):
             return self._frame(predict(self._state, pairs))
 
     def similar_items(
@@ -127,7 +131,7 @@ class Questions:
         Items that no longer sell are left out, unless `among` names the items to choose from.
         """
         query = ListQuery.of(k=k, **options)
-        with self._turn():
+        with self._turn(tidy=False):
             return self._frame(lookups.similar_items(ItemRules(self._state, query, always, among, exclude), items))
 
     def bought_together(
@@ -142,7 +146,7 @@ class Questions:
     ) -> Any:
         """item_id, similar_id, rank and score: what most often joins each item in a basket. None is every item."""
         query = ListQuery.of(k=k, **options)
-        with self._turn():
+        with self._turn(tidy=False):
             return self._frame(lookups.bought_together(ItemRules(self._state, query, always, among, exclude), items))
 
     def trending(
@@ -157,7 +161,7 @@ class Questions:
     ) -> Any:
         """item_id, rank and score: what most people liked lately, or with `days` the bestsellers of the last days."""
         query = ListQuery.of(k=k, **options)
-        with self._turn():
+        with self._turn(tidy=False):
             return self._frame(lookups.trending(ItemRules(self._state, query, always, items, exclude), days))
 
     def similar_users(self, users: Any = None, k: int = 10, *, where: Conditions = None) -> Any:
@@ -180,7 +184,7 @@ class Questions:
         The kinds are "history", "feature" for the user's values and "item" for the item's. The largest effect comes
         first, and what speaks against the item, with a negative effect, last.
         """
-        with self._turn():
+        with self._turn(tidy=False):
             query_users = QueryUsers(self._state, [None] if user is None else user, history, user_features)
             return self._frame(explain(self._state, query_users, item))
 
@@ -199,7 +203,7 @@ class Questions:
             weighed: Give each weight as the model counts it, with its type's: 1 is an ordinary like, 0 only seen, and
                 a negative one a dislike or a return. Otherwise it is in the unit of the log's weight column.
         """
-        with self._turn():
+        with self._turn(tidy=False):
             return lookups.stored_events(self._state, users, weighed)
 
     @property
@@ -209,21 +213,31 @@ class Questions:
         return self._fitted
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """One call at a time, and no answer from a mapped file that was overwritten before it or during it."""
+    def _turn(self, tidy: bool = True) -> Iterator[None]:
+        """One call at a time, and no answer from a mapped file that was overwritten before it or during it.
+
+        Cutting out a user copies the model's tables, which a sign-in should not wait for. So a merged user's empty
+        row stays until a call that could show it, and those that cannot pass `tidy=False`.
+        """
         refuse_after_fork()
         with self._lock:
             if origin := self._fitted and self._fitted.origin:
                 origin.check()
+            if tidy and self._merged_away:
+                remove_empty(self._state, self._merged_away)
+                self._merged_away = set()
             yield
             if origin:
                 origin.check()
+
+    def _users(self, users: Any, history: Table, features: Table, basket: Table, query: Query) -> QueryUsers:
+        return QueryUsers(self._state, users, history, features, basket, offers_history=query.filter_seen is False)
 
     def _frame(self, columns: Columns) -> Any:
         return to_frame(columns, self._state.schema.frame_kind)
 
     def _embeddings(self, side: Side, ids: Any) -> Embeddings:
-        with self._turn():
+        with self._turn(tidy=side == "user"):
             rows = self._state.members(side).require(ids)
             scorer = self._state.scorer
             return Embeddings(scorer.means(side)[rows].astype("float32", copy=False), scorer.scales(side, rows))

@@ -57,6 +57,7 @@ class NVHCF(Questions):
         self._progress = progress
         self._lock = RLock()
         self._fitted = None
+        self._merged_away = set()
 
     @classmethod
     def paper(cls, settings: Settings | None = None, **values: Any) -> Self:
@@ -85,6 +86,7 @@ class NVHCF(Questions):
         from nvhcf.runtime.learning import fitted
 
         self._fitted = fitted(self.settings, data, self._workers, self._progress, checkpoint)
+        self._merged_away = set()
         return self
 
     def fit_partial(
@@ -115,7 +117,7 @@ class NVHCF(Questions):
         A column that a table lacks keeps its stored values, and a new one is stored for rules to use. If any table is
         refused, nothing changes.
         """
-        with self._turn():
+        with self._turn(tidy=False):
             update(self._state, interactions, user_features, item_features)
         return self
 
@@ -134,8 +136,8 @@ class NVHCF(Questions):
         `into` may also name an account for each user. An account keeps its own feature values, and takes theirs
         where it has none. An unknown user is passed over, so a second merge changes nothing.
         """
-        with self._turn():
-            merge_users(self._state, users, into)
+        with self._turn(tidy=False):
+            self._merged_away |= merge_users(self._state, users, into)
         return self
 
     def build_index(self) -> float:
@@ -181,7 +183,8 @@ class NVHCF(Questions):
 
     @property
     def user_ids(self) -> pl.Series:
-        return self._state.users.ids.series.clone()
+        with self._turn():
+            return self._state.users.ids.series.clone()
 
     @property
     def item_ids(self) -> pl.Series:
@@ -194,7 +197,7 @@ class NVHCF(Questions):
 
     @property
     def item_table(self) -> pl.DataFrame:
-        with self._turn():
+        with self._turn(tidy=False):
             return self._state.items.table()
 
     @property
