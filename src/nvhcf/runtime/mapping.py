@@ -40,8 +40,8 @@ def mapped_from(file: BufferedReader, offset: int, length: int) -> Array:
 
 
 def _room(length: int) -> int:
-    """A pool of rows more than doubles before it is closed up."""
-    return 3 * length + 2**12
+    """A pool of rows more than doubles before it is closed up. Windows would count the room as used memory."""
+    return (3 if CAN_MAP else 1) * length + 2**12
 
 
 @cache

@@ -52,7 +52,7 @@ class OptimiserConfig:
     round_steps: tuple[int, int]  # a round is an epoch, within these bounds
     tolerance: float  # the fall in the held-out likes' mean log rank that is worth another round
     most_rounds: int
-    cooling: float = 1.0  # after stopping, the rate falls to nothing over this share of the steps so far
+    cooling: float  # after stopping, the rate falls to nothing over this share of the steps so far
     prior_rate: float = 0.005
     prior_decay: float = 3.0
     encoder_decay: float = 0.1
@@ -63,7 +63,17 @@ class OptimiserConfig:
 class MaskedConfig:
     """Training without times: hide part of each history, and predict it from the rest."""
 
-    optimiser: OptimiserConfig = OptimiserConfig(0.018, 0.002, 0.7, 1.6, 0.5, (10, 128), 0.1, 40)
+    optimiser: OptimiserConfig = OptimiserConfig(
+        row_rate=0.018,
+        encoder_rate=0.002,
+        momentum=0.7,
+        offset_decay=1.6,
+        feature_decay=0.5,
+        round_steps=(10, 128),
+        tolerance=0.1,
+        most_rounds=40,
+        cooling=1.0,
+    )
     users: int = 512  # in a batch
     shown: float = 0.6
     newcomers: float = 0.2  # the share of users who show only about
@@ -76,12 +86,21 @@ class MaskedConfig:
 class SequenceConfig:
     """Training with times: predict each event from those before it."""
 
-    optimiser: OptimiserConfig = OptimiserConfig(0.012, 0.003, 0.9, 4.0, 1.5, (24, 256), 0.03, 12)
+    optimiser: OptimiserConfig = OptimiserConfig(
+        row_rate=0.012,
+        encoder_rate=0.003,
+        momentum=0.9,
+        offset_decay=3.0,
+        feature_decay=1.5,
+        round_steps=(24, 256),
+        tolerance=0.03,
+        most_rounds=8,
+        cooling=1.5,
+    )
     window: int = 64  # events
     windows: int = 32  # in a batch
     negatives: int = 256
     negative_power: float = 0.5  # they are drawn by this power of their likes
-    dropout: float = 0.05  # of a history's events
 
 
 @dataclass(frozen=True)

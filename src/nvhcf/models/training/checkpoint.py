@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 from xxhash import xxh3_128
 
 from nvhcf.arrays import Array, Arrays, bytes_of
@@ -35,25 +35,19 @@ class Checkpoint:
             return {}
         foreign = f"{self.path} is cut off or is not a checkpoint. Delete it, or choose another path."
         try:
-            with safe_open(self.path, framework="numpy") as file:
-                header = file.metadata() or {}
-                if header.get("format") != _FORMAT:
+            with np.load(self.path) as file:  # a zip archive, which has checksums
+                if file["format"] != _FORMAT:
                     raise InputError(foreign)
-                if header.get("run") != self._run:
-                    return {}
-                arrays = {name: file.get_tensor(name).copy() for name in sorted(file.keys())}
-        except (SafetensorError, OSError) as error:
+                return {name: file[name] for name in file.files} if file["run"] == self._run else {}
+        except (BadZipFile, EOFError, KeyError, OSError, TypeError, ValueError) as error:
             raise InputError(foreign) from error
-        if header.get("xxh3") != digest(self._run, arrays.values()):
-            raise InputError(foreign)
-        return arrays
 
     def write(self, arrays: Arrays) -> None:
-        started, arrays = time.monotonic(), {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
-        header = {"format": _FORMAT, "run": self._run, "xxh3": digest(self._run, arrays.values())}
+        started = time.monotonic()
+        content: dict[str, Any] = {"format": _FORMAT, "run": self._run, **arrays}
         try:
             with replacing(self.path) as file:
-                file.write(save(arrays, header))
+                np.savez(file, **content)
         except OSError as error:
             raise InputError(f"Cannot write the checkpoint {self.path}: {error.strerror}.") from error
         self._due = time.monotonic() + max(_SECONDS_APART, (time.monotonic() - started) / _SHARE_OF_TIME)

@@ -55,9 +55,8 @@ class SequenceBatches(Batches):
         config, random = self._config, self._random(_STEP, step)
         events = (self._window_starts(step)[:, None] + np.arange(config.window)) % self.histories
         user = np.searchsorted(self._indptr, events, "right") - 1
-        weight = self._weight[events] * (random.random(events.shape, np.float32) >= config.dropout)
         is_early = np.less(random.random(events.shape, np.float32), 0.5)
-        weights, count = _view_weights(user, self._moment[events], is_early, weight, self._decays)
+        weights, count = _view_weights(user, self._moment[events], is_early, self._weight[events], self._decays)
 
         drawn = random.uniform(0, self._cumulative_odds[-1], config.negatives)
         used = np.concatenate([self._item[events].ravel(), np.searchsorted(self._cumulative_odds, drawn)])

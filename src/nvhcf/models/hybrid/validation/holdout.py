@@ -11,7 +11,7 @@ from nvhcf.data.events.arrays import Events
 from nvhcf.models.histories import events_in
 from nvhcf.models.hybrid.scorer import HybridScorer
 from nvhcf.models.hybrid.signals.base import Context
-from nvhcf.models.hybrid.validation.questions import Question, Validation, likes_among, pairs_matrix, without
+from nvhcf.models.hybrid.validation.questions import Question, Validation, likes_among, pairs_matrix, with_events
 from nvhcf.sparse.csr import row_of_each_entry
 
 
@@ -26,7 +26,9 @@ class Holdout(Validation):
         self._is_asked = self._chosen(~is_new_user & (whole.likes.rows.lengths() > 1), 1, 2 * most)
         is_later = self._is_asked[events.user] & (self._random.random(len(events)) < share)
         is_held_out = is_new_user[events.user] | is_new_item[events.item] | is_later
-        self.data = data = without(whole, is_held_out, whole.clock, events_in(*whole.guest_events.select()))
+        self.data = data = with_events(
+            whole, events[~is_held_out], events_in(*whole.guest_events.select()), whole.clock
+        )
 
         self._new_items = np.flatnonzero(is_new_item)
         likes = likes_among(events[is_held_out], whole)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from nvhcf.arrays import Flags, Ints
+from nvhcf.arrays import Ints
 from nvhcf.data.events.arrays import Events
 from nvhcf.models.clock import Clock
-from nvhcf.models.histories import events_in
 from nvhcf.models.hybrid.scorer import HybridScorer
 from nvhcf.models.hybrid.signals.base import Context
 from nvhcf.models.interactions import Interactions, UserBatch
@@ -52,13 +51,10 @@ class Validation(ABC):
             yield Question(f"return{suffix}", batch, answers[batch.rows], Rows.empty(len(batch)), allowed)
 
 
-def without(whole: Interactions, is_held_out: Flags, clock: Clock, guest_events: Events) -> Interactions:
-    """`is_held_out` has a flag for each of `whole.events`, row after row."""
-    indptr, items, values = whole.events.select()
-    events = events_in(indptr, items, values)[~is_held_out]
-    return Interactions.of(
-        whole.schema, events, guest_events, whole.user_features.matrix(), whole.item_features.matrix(), replace(clock)
-    )
+def with_events(whole: Interactions, events: Events, guest_events: Events, clock: Clock) -> Interactions:
+    """The same users and items, with these events alone."""
+    features = whole.user_features.matrix(), whole.item_features.matrix()
+    return Interactions.of(whole.schema, events, guest_events, *features, replace(clock))
 
 
 def pairs_matrix(rows: Ints, items: Ints, shape: tuple[int, int]) -> csr_array:

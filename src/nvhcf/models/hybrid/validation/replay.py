@@ -12,7 +12,7 @@ from nvhcf.data.events.arrays import Events
 from nvhcf.models.histories import by_user, events_in
 from nvhcf.models.hybrid.scorer import HybridScorer
 from nvhcf.models.hybrid.signals.base import Context
-from nvhcf.models.hybrid.validation.questions import Question, Validation, likes_among, pairs_matrix, without
+from nvhcf.models.hybrid.validation.questions import Question, Validation, likes_among, pairs_matrix, with_events
 from nvhcf.sparse.csr import indptr_of
 from nvhcf.sparse.rows import Rows
 
@@ -35,9 +35,9 @@ class Replay(Validation):
         is_late = events.time >= self._edges[0]
         is_last = self._last_moments(events, is_late)
         self._late, self._last = events[is_late], events[is_last]
-        del events
+        events = events[~(is_late | is_last)]
         early_guests = self._guest_events[~(self._guest_events.time >= self._edges[0])]
-        self.data = without(whole, is_late | is_last, clock.until(self._edges[0]), early_guests)
+        self.data = with_events(whole, events, early_guests, clock.until(self._edges[0]))
 
         later = likes_among(self._last, whole), likes_among(self._late, whole)
         firsts = [each[_Moments(each).number == 0] for each in later]
@@ -57,9 +57,8 @@ class Replay(Validation):
 
         for number, (start, end) in enumerate(pairwise(self._edges)):
             new_items = np.flatnonzero(listing == number)
-            data.listed[new_items] = data.clock.position
-            is_listed[new_items] = data.item_features.rows.lengths(new_items) > 0  # the others come with their events
             data.listed[(listing <= number) & ~is_listed] = data.clock.position
+            is_listed[new_items] = data.item_features.rows.lengths(new_items) > 0  # the others come with their events
             scorer.update(data.add(Events.none(), described_items=new_items[is_listed[new_items]]))
 
             events = self._late[(self._late.time >= start) & (self._late.time < end)]
@@ -79,15 +78,13 @@ class Replay(Validation):
     def _listing(self) -> Ints:
         """The slice in which each item comes, or -1 if it is there from the start.
 
-        That is the slice of its first event. Half of those without any come at random, as not all that is new sells.
+        That is the first whose questions reach its first event. Not all that is new sells, so half of the items
+        without any event come at random.
         """
         slices, n_items = len(self._edges) - 1, self._whole.n_items
         listing = np.full(n_items, slices)
-        np.minimum.at(
-            listing,
-            self._late.item,
-            np.searchsorted(np.maximum(self._horizons, self._edges[1:]), self._late.time, "right"),
-        )
+        first_within_horizon = np.searchsorted(np.maximum(self._horizons, self._edges[1:]), self._late.time, "right")
+        np.minimum.at(listing, self._late.item, first_within_horizon)
         never_sold = ~self._whole.trained_items & (self._whole.listed == 0)
         at_random = np.where(never_sold, self._random.integers(-slices, slices, n_items), -1)
         listing = np.where(listing < slices, listing, at_random)
@@ -116,7 +113,9 @@ class Replay(Validation):
         ):
             first = own[_Moments(own).number == 0]
             users = self._some(distinct(first.user), count)
-            batch = data.supposing(np.full(len(users), -1), Events.none(), data.user_features.rows.take(users))
+            profiles = data.user_features.rows.take(users)
+            profiles.stop[::2] = profiles.start[::2]  # on a site, a new user often has no profile yet
+            batch = data.supposing(np.full(len(users), -1), Events.none(), profiles)
             yield Question(kind, batch, pairs_matrix(first.user, first.item, self._shape)[users], batch.seen)
 
     def _ask_next(self, scorer: HybridScorer, kind: str, likes: Events, most: int) -> Iterator[Question]:
