@@ -94,7 +94,7 @@ def our_ndcg(model: NVHCF, data: Split) -> dict[str, float]:
 
 
 def name_of(folder: Path) -> str:
-    return folder.parent.name if folder.name == "tables" else folder.name
+    return folder.parent.name if folder.name in ("tables", "timed") else folder.name
 
 
 def row(*cells: object) -> None:

@@ -30,12 +30,13 @@ def build_index(state: State) -> float:
     def lists(rows: Ints) -> Ints:
         return scorer.top_k(scorer.stored(rows), _LENGTH, None, [Bar(rows, state.seen)])[0]
 
-    search.index = None
-    tuning, measuring = some_users(_USERS), some_users(_USERS)
-    exact = lists(tuning), lists(measuring)
     typical = scorer.means("user")[some_users(_TYPICAL_USERS)]
     queries = np.column_stack([typical, np.ones(len(typical), np.float32)])
     search.index = index = ItemIndex(scorer.latent.item_means, queries, scorer.workers.threads)
+    tuning, measuring = some_users(_USERS), some_users(_USERS)
+    index.probes = index.cells
+    exact = lists(tuning), lists(measuring)
+    index.probes = 2
     while index.probes < index.cells and _recall(lists(tuning), exact[0]) < _WANTED_RECALL:
         index.probes += index.probes // 2
     return _recall(lists(measuring), exact[1])
