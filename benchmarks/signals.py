@@ -1,7 +1,7 @@
 """What each signal adds to the ranking: python benchmarks/signals.py FOLDER...
 
-Each folder has interactions.parquet, and may have users.parquet and items.parquet. A model is fitted without the part of
-the log that its own validation would hold out, and is asked the validation's questions about that part. Its rankers are
+Each folder has interactions.parquet, and may have users.parquet and items.parquet. A model is fitted without the part
+of the log that its own validation would hold out, and is asked that validation's questions. Its rankers are
 then trained again without one signal's values at a time, and rank the same candidates.
 """
 
