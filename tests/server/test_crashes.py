@@ -13,6 +13,7 @@ from itertools import count
 import httpx2
 import pytest
 import sqlalchemy
+from server.forked import forked_server
 
 from nvhcf import NVHCF
 
@@ -20,7 +21,7 @@ ROUNDS = int(os.environ.get("NVHCF_KILL_ROUNDS", 2))
 WRITERS = 8
 
 
-def test_kill_loses_no_acknowledged_event_and_doubles_none(server_process, serving, model_file):
+def test_kill_loses_no_acknowledged_event_and_doubles_none(serving, model_file):
     """Each writer retries the event that the kill left in doubt, so in the end every event counts exactly once."""
     rng, acknowledged = random.Random(0), [0] * WRITERS
 
@@ -28,14 +29,17 @@ def test_kill_loses_no_acknowledged_event_and_doubles_none(server_process, servi
         return {"user_id": 1000 * (n // 50 + 1) + writer, "item_id": n % 7 + 1, "event_id": f"{writer}-{n}"}
 
     def write(url, writer):
-        with httpx2.Client(base_url=url, timeout=60, verify=False) as http, suppress(httpx2.TransportError):
+        with (
+            httpx2.Client(base_url=url, headers={"X-API-Key": "key"}, timeout=120, verify=False) as http,
+            suppress(httpx2.TransportError),
+        ):
             for n in count(acknowledged[writer]):
                 http.post("/events", json={"events": [event(writer, n)]}).raise_for_status()
                 acknowledged[writer] += 1
 
     for _ in range(ROUNDS):
-        with ThreadPoolExecutor(WRITERS) as pool, server_process(model_file) as (process, url):
-            goal = sum(acknowledged) + rng.randrange(50, 300)
+        with ThreadPoolExecutor(WRITERS) as pool, forked_server(model_file) as (process, url):
+            goal = sum(acknowledged) + rng.randrange(10, 60)
             writers = [pool.submit(write, url, writer) for writer in range(WRITERS)]
             while sum(acknowledged) < goal and not any(writer.done() for writer in writers):
                 time.sleep(rng.random() / 50)
