@@ -66,7 +66,7 @@ class Site:
 
     def ask(self, method, path, body=None, status=200, key="full", **params):
         response = httpx2.request(
-            method, self.url + path, json=body, params=params, headers={"X-API-Key": key}, timeout=60, verify=False
+            method, self.url + path, json=body, params=params, headers={"X-API-Key": key}, timeout=None, verify=False
         )
         assert response.status_code == status, response.text
         return response.json()
@@ -83,6 +83,10 @@ class Site:
 @pytest.fixture(scope="package")
 def shop(trained, tmp_path_factory):
     site = Site(shutil.copy(trained, tmp_path_factory.mktemp("shop") / "shop.nvhcf"))
+    # After an install these compile loops, which on a busy machine takes longer than the page waits.
+    question = {"user_id": 1, "history": ["4"], "features": {"segment": "Art"}, "where": {"genre": "Art"}}
+    site.ask("POST", "/recommend", question | {"details": True})
+    site.ask("POST", "/explorer/trial", {"values": {"genre": "Art"}, "question": question})
     yield site
     site.stop()
 
