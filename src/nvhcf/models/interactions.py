@@ -34,6 +34,7 @@ class UserBatch:
     features: Rows
     is_stored: bool = False  # nothing differs from what the model holds of them
     backdated: Flags | None = None  # whose list is for the time of their last event, and not for now
+    are_regulars: bool = False  # none counts as a newcomer, so that all scores are on one scale
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -45,7 +46,7 @@ class UserBatch:
             rows.take(part) for rows in (self.events, self.likes, self.seen, self.features)
         )
         backdated = None if self.backdated is None else self.backdated[part]
-        return UserBatch(self.rows[part], events, likes, seen, features, self.is_stored, backdated)
+        return UserBatch(self.rows[part], events, likes, seen, features, self.is_stored, backdated, self.are_regulars)
 
     @cached_property
     def timeline(self) -> Timeline:

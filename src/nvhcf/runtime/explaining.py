@@ -53,7 +53,7 @@ def explain(state: State, query_users: QueryUsers, item_id: Any) -> Columns:
     stays = events.item != left_out[events.user]
     features = user_features.take(np.maximum(trials - len(liked), 0))
     batch = data.batch_of(copies.rows, events[stays], values["position"][stays], features)
-    profiles = scorer.profiles(replace(batch, backdated=copies.backdated))
+    profiles = scorer.profiles(replace(batch, backdated=copies.backdated, are_regulars=len(liked) > 0))
 
     effects = _losses(scorer.pair_scores(profiles, trials, np.full_like(trials, item))).tolist()
     if item_values:

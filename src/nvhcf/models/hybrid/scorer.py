@@ -103,7 +103,7 @@ class HybridScorer(Scorer[UserBatch]):
 
     def ranker_of(self, users: UserViews) -> Ints:
         """Each user's place in RANKERS."""
-        kinds = (users.count > 0).astype(np.int64)
+        kinds = ((users.count > 0) | users.batch.are_regulars).astype(np.int64)
         if users.batch.backdated is not None and self.interactions.clock.is_timed:
             kinds += users.now[1] < self.interactions.clock.position - self.context.config.validation.horizon
         return kinds
