@@ -111,7 +111,7 @@ class Vae:
         )
         shift = 2 * sigmoid(hidden @ self.to_gate) * (pooled @ self.linear) + hidden @ self.to_shift
         origin = self.output_scale * self.origin
-        return origin + prior_share * (prior - origin) + self.output_scale * (count > 0) * shift
+        return origin + prior_share * (prior - origin) + shift * (count > 0) * self.output_scale
 
     def user_scale(self, count: Tensor) -> Tensor:
         """The standard deviation of q(u | history, f)."""

@@ -70,7 +70,7 @@ class Latent(Signal):
         """Users x 1 or 2 x dim: the posterior's mean and, if there are profiles, the prior's."""
         batch = users.batch
         means = self.user_means[batch.rows] if batch.is_stored else encode_users(self.vae, self.item_means, users)
-        if not self.vae.user_linear.any():
+        if not len(self.vae.user_linear):
             return means[:, None]
         return np.stack([means, batch.features @ self.vae.user_linear], axis=1)
 
