@@ -160,6 +160,7 @@ def test_each_rival_finds_its_pattern(planted, winner, scenario):
     answers, chosen = rival_answers(replay)
     best, plain = (ndcg_by_scenario(replay, answers[name])[scenario] for name in (winner, "popularity"))
     assert best > max(0.4, 3 * plain)
+    assert_frame_equal(*(answers[name].filter(scenario="discover") for name in ("own history", "trending")))
     if planted == "fashion":
         assert chosen.filter(recommender=winner, scenario=scenario)["half_life"].item() <= 0.05
 

@@ -87,8 +87,10 @@ class Ranker:
             needed = [question for question in period.questions if asked[question.scenario] < _ENOUGH_LISTS]
             asked.update({question.scenario: len(question.users) for question in needed})
             for lists, name in product(self.prepare(replace(period, questions=needed)), rivals):
-                key = name, lists.question.scenario
-                totals[key] = totals[key] + [lists.ndcg(RIVALS[name], choice).sum() for choice in RIVALS[name].choices]
+                if _acts_as(name, lists.question) == name:
+                    key = name, lists.question.scenario
+                    gains = [lists.ndcg(RIVALS[name], choice).sum() for choice in RIVALS[name].choices]
+                    totals[key] = totals[key] + gains
         return {key: RIVALS[key[0]].choices[int(total.argmax())] for key, total in totals.items()}
 
     def answer(
@@ -102,10 +104,17 @@ class Ranker:
             for name in rivals:
                 frames[name].append([])
                 for lists in prepared:
-                    key = name, lists.question.scenario
-                    used[key] = choices.get(key, RIVALS[name].choices[0])
-                    frames[name][-1].append(lists.frame(RIVALS[name], used[key]))
+                    acting = _acts_as(name, lists.question)
+                    key = acting, lists.question.scenario
+                    used[key] = choices.get(key, RIVALS[acting].choices[0])
+                    frames[name][-1].append(lists.frame(RIVALS[acting], used[key]))
         return frames, settings_table(used)
+
+
+def _acts_as(name: str, question: Question) -> str:
+    """A rival with no history to go by, or none that it may offer, gives the trending list."""
+    is_idle = question.scenario == "newcomer" or (name == "own history" and not question.repeats)
+    return "trending" if RIVALS[name].reads_history and is_idle else name
 
 
 def settings_table(choices: Choices) -> pl.DataFrame:
