@@ -1,65 +1,24 @@
-"""What each part of the default model contributes, and how it behaves beyond the five scenarios.
+"""How the default model behaves beyond the five scenarios.
 
-python benchmarks/parts.py {ablation,features,one-scale,busy,text} FOLDER ...
+python benchmarks/parts.py {features,one-scale,busy,text} FOLDER ...
 """
 
 import subprocess
 import sys
-from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
-from statistics import geometric_mean
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-from data import SCENARIOS, Split, header, name_of, ndcg, our_ndcg, row, split
+from data import Split, header, name_of, ndcg, our_ndcg, row, split
 from measuring import median_seconds
-from nvhcf.models.hybrid.gates import USER_GATES, Gates
 
 from nvhcf import NVHCF
-from nvhcf.models import fitting
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def fitted(data: Split, **settings: object) -> NVHCF:
     return NVHCF(**settings).fit(data.train, data.users, data.items)
-
-
-def without_signals(model: NVHCF, *closed: str) -> NVHCF:
-    """A copy with some gates shut and the others as they were."""
-    model = deepcopy(model)
-    scorer = model._state.scorer
-    open_ = np.float32([name not in closed for name in USER_GATES])
-    scorer.gates = replace(scorer.gates, user=scorer.gates.user * open_)
-    scorer.refresh(np.arange(scorer.interactions.n_users), np.zeros(0, np.int64))
-    return model
-
-
-def ablation(splits: dict[str, Split]) -> None:
-    ratios: dict[str, list[dict[str, float]]] = {}
-    for data in splits.values():
-        model = fitted(data)
-        with patch.object(fitting, "fit_gates", return_value=Gates.initial()):
-            unfitted = fitted(data)
-        variants = {
-            "all neighbour terms (refitted)": fitted(data, neighbours=0),
-            "latent vectors": without_signals(model, "history", "profile"),
-            "the spectral term": without_signals(model, "spectral"),
-            "item neighbours by likes": without_signals(model, "history_by_likes"),
-            "item neighbours by features": without_signals(model, "history_by_features"),
-            "user neighbours": without_signals(model, "peers_by_likes", "peers_by_features"),
-            "fitting the gates": unfitted,
-        }
-        whole = our_ndcg(model, data)
-        for name, variant in variants.items():
-            ratios.setdefault(name, []).append(
-                {case: ours / whole[case] for case, ours in our_ndcg(variant, data).items()}
-            )
-    header("without", *SCENARIOS)
-    for name, results in ratios.items():
-        row(name, *(f"{geometric_mean(result[case] for result in results) - 1:+.1%}" for case in SCENARIOS))
 
 
 def features(splits: dict[str, Split]) -> None:
@@ -114,7 +73,7 @@ def text(splits: dict[str, Split]) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {"ablation": ablation, "features": features, "one-scale": one_scale, "busy": busy, "text": text}
+    jobs = {"features": features, "one-scale": one_scale, "busy": busy, "text": text}
     if len(sys.argv) < 3 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     jobs[sys.argv[1]]({name_of(folder): split(folder, seed=1) for folder in map(Path, sys.argv[2:])})

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -106,13 +107,13 @@ def test_ids_keep_their_type_and_spelling(ids, tmp_path):
     assert set(model.recommend("10", details=True)["source"]) == {"history"}
 
 
-@pytest.mark.parametrize("make", [NVHCF, lambda: NVHCF.paper(dim=4, epochs=2, prediction_draws=2)])
+@pytest.mark.parametrize("make", [NVHCF, partial(NVHCF.paper, dim=4, epochs=2, prediction_draws=2)])
 @pytest.mark.parametrize(
     ("users", "items", "each"), [(1, 1, 1), (1, 400, 400), (400, 1, 1), (400, 400, 1), (30, 30, 30)]
 )
 def test_degenerate_logs_give_finite_scores(make, users, items, each):
     user, step = np.indices((users, each)).reshape(2, -1)
-    model = make().fit(pl.DataFrame({"user_id": user, "item_id": (user + step) % items}))
+    model = make(user_column="user_id").fit(pl.DataFrame({"user_id": user, "item_id": (user + step) % items}))
     model.update(pl.DataFrame({"user_id": [0, 7000], "item_id": [7000, 0]}))
     lists = model.recommend([0, 7000, 8000], filter_seen=False, details=True)
     assert len(lists) == 3 * min(items + 1, 10)

@@ -1,5 +1,8 @@
+import copy
+import inspect
 import subprocess
 import sys
+import textwrap
 
 import numpy as np
 import polars as pl
@@ -7,6 +10,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from nvhcf import NVHCF, ModelFileError
+from nvhcf.runtime.archive import VERSION
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +35,17 @@ def test_a_loaded_model_is_the_saved_one(model, tmp_path):
             each.update(pl.DataFrame({"user_id": [2, 5001], "item_id": [901, 7]}))
 
 
-def test_a_new_process_needs_only_the_file_and_no_pytorch_for_known_users(default, content, tmp_path):
+def test_a_new_process_needs_only_the_file_and_no_pytorch(default, content, tmp_path):
+    def use(model):
+        model.update({"user_id": [1, 5000], "item_id": [900, 2]}, item_features={"item_id": 901, "genre": "B"})
+        model.remove(users=[2], items=[3]).explain(1, 4)
+        return model.recommend([1, 5000, 6000], history={"user_id": 6000, "item_id": 4}, details=True)
+
     (tmp_path / "model").write_bytes(content)
-    script = (
-        "import sys; from nvhcf import NVHCF; model = NVHCF.load('model'); model.recommend().write_parquet('known');"
-        "assert 'torch' not in sys.modules; model.recommend('x', user_features={'segment': 'B'}).write_parquet('new')"
-    )
+    script = "import sys; from nvhcf import NVHCF\n" + textwrap.dedent(inspect.getsource(use))
+    script += "use(NVHCF.load('model')).write_parquet('lists'); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert pl.read_parquet(tmp_path / "known").equals(default.recommend())
-    assert pl.read_parquet(tmp_path / "new").equals(default.recommend("x", user_features={"segment": "B"}))
+    assert pl.read_parquet(tmp_path / "lists").equals(use(copy.deepcopy(default)))
 
 
 def test_a_cut_off_or_altered_file_is_refused(content, tmp_path):
@@ -54,7 +60,7 @@ def test_a_cut_off_or_altered_file_is_refused(content, tmp_path):
 
 
 def test_newer_foreign_and_missing_files_are_named(content, tmp_path):
-    (tmp_path / "newer").write_bytes(content.replace(b'"version":"1"', b'"version":"9"'))
+    (tmp_path / "newer").write_bytes(content.replace(b'"version":"%d"' % VERSION, b'"version":"9"'))
     save_file({"weight": np.zeros(3)}, tmp_path / "foreign")
     (tmp_path / "text").write_text("user_id,item_id\n1,2\n")
     messages = {"newer": "version 9.*Upgrade", "foreign": "not an nvhcf", "text": "not a model", "missing": "no model"}

@@ -99,26 +99,15 @@ def test_a_new_items_uncertainty_falls_with_evidence(default):
     assert spreads[0] > spreads[1] > spreads[2]
 
 
-def test_with_timestamps_the_latest_likes_count_most():
-    random = np.random.default_rng(0)
-    walks = (random.integers(0, 120, (600, 1)) + random.integers(1, 4, (600, 16)).cumsum(axis=1)) % 120
-    users, steps = np.indices(walks.shape).reshape(2, -1)
-    model = NVHCF().fit(pl.DataFrame({"user_id": users, "item_id": walks.ravel(), "timestamp": 1_700_000_000 + steps}))
-    for likes in ([10, 12, 14, 70, 72, 74], [70, 72, 74, 10, 12, 14]):
-        history = pl.DataFrame({"item_id": likes, "timestamp": 1_700_000_000 + np.arange(6)})
-        items = model.recommend("guest", k=5, history=history)["item_id"]
-        assert ((items - likes[-1]).abs() < (items - likes[0]).abs()).all()
-
-
 def test_training_stops_by_itself_and_keeps_what_it_validated_on(default, log):
     curves = default.training.curves
     assert curves["validation"].null_count() == 0
     assert curves["loss"][-1] < curves["loss"][0]
     assert len(curves) < 40
     assert "validation" in default.training.summary()
-    at_fit = default._state.scorer.interactions.at_fit
-    assert at_fit.users.all()
-    assert at_fit.likes.sum() == len(log)
+    scorer = default._state.scorer
+    assert scorer.interactions.trained_users.all()
+    assert scorer.latent.trained_likes.sum() == len(log)
 
 
 @pytest.mark.parametrize("make", [NVHCF, lambda **values: NVHCF.paper(dim=8, prediction_draws=4, **values)])
@@ -138,15 +127,9 @@ def test_the_other_heads_learn_too(head, log):
     assert (lists["score_std"] > 0).all()
 
 
-def test_a_new_items_head_start_fades_as_likes_go_to_others(default, log):
-    model = copy.deepcopy(default)
-    model._state.scorer.gates.head_start[:] = 1
-
-    def score(item):
-        return model.predict({"user_id": [B], "item_id": [item]})["score"].item()
-
-    model.update(item_features={"item_id": 901, "genre": "B"})
-    young = score(901)
-    model.update(log.filter(pl.col("user_id") >= 400).with_columns(pl.col("user_id") + 1000))
-    model.update(item_features={"item_id": 904, "genre": "B"})
-    assert (score(901), score(904)) == pytest.approx((young - 1, young), abs=1e-3)
+def test_item_vectors_stay_in_the_unit_ball_over_many_updates(default):
+    """New items move their new users, who move the items in turn."""
+    model, random = copy.deepcopy(default), np.random.default_rng(0)
+    for _ in range(30):
+        model.update({"user_id": random.integers(1000, 1200, 60), "item_id": random.integers(900, 912, 60)})
+    assert np.linalg.norm(model.item_embeddings().mean, axis=1).max() <= 1

@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 import torch
-from nvhcf.models.hybrid.softmax import softmax_log_likelihood
-from nvhcf.models.nn.priors import PriorNetwork
 from scipy.sparse import csr_array
 from torch.distributions import Bernoulli, Normal, kl_divergence
 
 from nvhcf import Settings
-from nvhcf.models.hybrid.vae import HybridNetwork
+from nvhcf.models.hybrid.config import VaeConfig
+from nvhcf.models.hybrid.training.softmax import softmax_log_likelihood
+from nvhcf.models.hybrid.vae import Vae
 from nvhcf.models.nn.gaussian import Gaussian
 from nvhcf.models.nn.layers import sparse_product
 from nvhcf.models.nn.sparse import Sparse
 from nvhcf.models.paper.network import PaperNetwork, SideBatch
+from nvhcf.models.paper.priors import PriorNetwork
 
 
 def randn(*shape, seed=0):
@@ -69,16 +70,16 @@ def log_likelihood(draws, others, offset, targets, given, inclusion=None):
 
 def test_softmax_decoder_and_its_gradient():
     targets, given = sparse([[1, 0, 0.5, 0], [0, 0, 0, 0], [0, 2, 0, 0]]), sparse([[0, 1, 0, 0], [1, 0, 0, 0], [0] * 4])
-    inputs = [tensor.requires_grad_() for tensor in (randn(2, 3, 5), randn(4, 5, seed=1), randn(4, seed=2))]
+    inputs = [tensor.requires_grad_() for tensor in (randn(3, 5), randn(4, 5, seed=1), randn(4, seed=2))]
     draws, others, offset = inputs
     logits = (draws @ others.T + offset).masked_fill(torch.from_numpy(given.toarray()) > 0, -1e4)
-    expected = (logits.log_softmax(-1) * torch.from_numpy(targets.toarray())).sum() / 2
+    expected = (logits.log_softmax(-1) * torch.from_numpy(targets.toarray())).sum()
     torch.testing.assert_close(log_likelihood(*inputs, targets, given), expected)
     assert torch.autograd.gradcheck(lambda *tensors: log_likelihood(*tensors, targets, given), inputs)
 
 
 def test_a_sampled_item_stands_for_those_left_out():
-    draws, others, nothing = randn(1, 1, 5), randn(2, 5), sparse([[0] * 5])
+    draws, others, nothing = randn(1, 5), randn(2, 5), sparse([[0] * 5])
     whole = log_likelihood(draws, others[[0, 1, 1, 1, 1]], randn(5) * 0, sparse([[1, 0, 0, 0, 0]]), nothing)
     inclusion = torch.tensor([0.5, 0.25], dtype=torch.float64).log()
     sampled = log_likelihood(draws, others, randn(2) * 0, sparse([[1, 0]]), sparse([[0, 0]]), inclusion)
@@ -86,7 +87,7 @@ def test_a_sampled_item_stands_for_those_left_out():
 
 
 def test_the_prior_is_not_linear_and_its_scale_follows_the_features():
-    prior = scrambled(PriorNetwork(2, 3, 8, torch.Generator(), skip=True))(sparse([[0, 0], [9, 0], [0, 9], [9, 9]]))
+    prior = scrambled(PriorNetwork(2, 3, 8, torch.Generator()))(sparse([[0, 0], [9, 0], [0, 9], [9, 9]]))
     assert not torch.allclose(prior.mean[0] + prior.mean[3], prior.mean[1] + prior.mean[2], atol=1e-3)
     assert not torch.allclose(prior.log_scale[1], prior.log_scale[2], atol=1e-3)
 
@@ -129,17 +130,22 @@ def test_the_paper_objective_equals_a_literal_one(head, conditional):
     torch.testing.assert_close(*(torch.autograd.grad(bound, network.parameters()) for bound in (fast, literal)))
 
 
-def test_refinement_climbs_the_item_bound():
-    network = HybridNetwork(Settings(dim=4), 0, 0, panel=50)
-    network.panel[:] = 2 * randn(50, 4)
-    network.spread[:], network.axes[:] = torch.linalg.eigh(network.panel.T.cov())
-    prior, count = Gaussian(torch.zeros(1, 4), torch.full((1, 4), -1.5)), torch.tensor([20.0])
-    audience = network.panel[network.panel[:, 0] > 0].mean(0, keepdim=True)
+@pytest.fixture
+def vae():
+    random = np.random.default_rng(0)
+    initial = Vae.initial(VaeConfig(), dim=4, views=2, items=6, user_features=3, item_features=2, seed=0)
+    return initial.converted(lambda array: 0.3 * random.standard_normal(array.shape, np.float32))
 
-    def slope(vector):
-        vector = vector.clone().requires_grad_()
-        bound = count * ((vector * audience).sum() - network.log_reach(vector))
-        (bound - Gaussian(vector, prior.log_scale).kl(prior)).backward()
-        return vector.grad.norm()
 
-    assert slope(network.refine(prior.mean, audience, count, prior)) < slope(prior.mean) / 5
+def test_the_default_encoder_is_the_same_in_numpy_and_pytorch_and_starts_from_the_prior(vae):
+    inputs = randn(5, 8).float(), torch.tensor([0.0, 1, 2, 30, 5000]), randn(5, 4, seed=1).float()
+    served = vae.encode(*(tensor.numpy() for tensor in inputs))
+    np.testing.assert_allclose(served, vae.converted(torch.from_numpy).encode(*inputs), rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(served[0], inputs[2][0], atol=1e-6)
+
+
+def test_the_default_models_kl_agrees_with_torch_distributions(vae):
+    vae, count = vae.converted(torch.from_numpy), torch.tensor([0.0, 3, 40])
+    mean, prior = randn(3, 4).float(), randn(3, 4, seed=1).float()
+    expected = kl_divergence(Normal(mean, vae.user_scale(count)), Normal(prior, vae.log_scale.exp())).sum()
+    torch.testing.assert_close(vae.kl(mean, count, prior), expected)

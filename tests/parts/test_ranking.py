@@ -10,7 +10,7 @@ from nvhcf.ranking.dot import DotScores, ItemVectors
 from nvhcf.ranking.terms import Bar, Term
 from nvhcf.ranking.topk import pair_scores, top_k
 from nvhcf.sparse.neighbours import Space, neighbour_weights
-from nvhcf.sparse.rows import Rows, TwoWay
+from nvhcf.sparse.rows import Rows, TwoWay, _differences
 from nvhcf.workers import Workers
 
 
@@ -97,8 +97,12 @@ def test_neighbour_weights_solve_a_non_negative_ridge_regression():
     random = np.random.default_rng(0)
     rows, weight = (random.random((12, 60)) < 0.3).astype(np.float32), random.uniform(0.5, 2, 60).astype(np.float32)
     matrix, eligible = TwoWay.of(csr_array(rows)), np.arange(12) != 5
-    space = Space(matrix.rows, matrix.columns, eligible, weight, ridge=10, relative_ridge=0.5)
-    found = neighbour_weights(csr_array(rows), np.arange(12), space, 12, Workers(1)).toarray()
+    space = Space(matrix.rows, matrix.columns, eligible, weight, ridge=10, relative_ridge=0.5, budget=10_000, sweeps=20)
+
+    def weights(k):
+        return neighbour_weights(rows_of(rows), np.arange(12), space, k, Workers(1)).matrix(slice(None), 12).toarray()
+
+    found = weights(12)
     for target in range(12):
         others = np.flatnonzero(eligible & (np.arange(12) != target))
         design = (rows[others] * weight**0.5).T
@@ -106,9 +110,7 @@ def test_neighbour_weights_solve_a_non_negative_ridge_regression():
         expected = np.zeros(12)
         expected[others] = nnls(np.vstack([design, penalty]), np.r_[rows[target] * weight**0.5, 0 * others])[0]
         np.testing.assert_allclose(found[target], expected, atol=2e-3)
-    assert (
-        np.count_nonzero(neighbour_weights(csr_array(rows), np.arange(12), space, 3, Workers(1)).toarray(), 1) <= 3
-    ).all()
+    assert np.count_nonzero(weights(3), 1).max() == 3
 
 
 def test_a_two_way_matrix_follows_any_changes():
@@ -122,10 +124,19 @@ def test_a_two_way_matrix_follows_any_changes():
         view, put = (dense, matrix.put_rows) if random.random() < 0.5 else (dense.T, matrix.put_columns)
         chosen = np.sort(random.choice(len(view), 2, replace=False))
         view[chosen] = scattered(random, 2, view.shape[1], 0.4)
-        put(chosen, csr_array(view[chosen]))
+        put(chosen, rows_of(view[chosen]))
         np.testing.assert_array_equal(matrix.matrix().toarray(), dense)
         np.testing.assert_array_equal(matrix.columns.matrix(slice(None), len(dense)).toarray(), dense.T)
     assert len(matrix.rows.index) < 4 * dense.size
+
+
+def test_the_differences_of_two_matrices_are_the_cells_that_change():
+    random = np.random.default_rng(0)
+    old = scattered(random, 9, 12, 0.4)
+    new = np.where(random.random(old.shape) < 0.5, old, scattered(random, 9, 12, 0.4))
+    old[0] = new[1] = 0
+    changed = np.nonzero(old != new)
+    np.testing.assert_equal(_differences(*rows_of(old).parts, *rows_of(new).parts), (*changed, new[changed]))
 
 
 def test_ndcg_matches_arithmetic():

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from nvhcf.team import ALONE
-from scipy.sparse import csr_array
 
 from nvhcf import Settings
-from nvhcf.models.interactions import AtFit, Interactions, Likes
+from nvhcf.data.dataset import read_dataset
 from nvhcf.models.paper.train import PairTrainer
+from nvhcf.runtime.learning import interactions_in
 
 
 def test_an_epochs_tiles_add_up_to_the_whole_bound(monkeypatch):
@@ -16,10 +15,10 @@ def test_an_epochs_tiles_add_up_to_the_whole_bound(monkeypatch):
     dense = (random.random((30, 1500)) < 0.3).astype(np.float32)
     dense[0] = dense[:, 0] = 0  # these are cold, so training leaves them out
     dense[1, 1:] = 1
-    likes = Likes(csr_array(dense), np.full(int(dense.sum()), np.nan))
-    features = (csr_array(np.ones((count, 1), np.float32)) for count in dense.shape)
-    interactions = Interactions(likes, *features, AtFit.of(likes, likes.matrix.indices, ALONE))
-    trainer = PairTrainer(Settings(architecture="paper", dim=4), interactions, None)
+    users, items = dense.nonzero()
+    tables = ({f"{side}_id": range(count)} for side, count in zip(("user", "item"), dense.shape, strict=True))
+    data = interactions_in(read_dataset({"user_id": users, "item_id": items}, *tables, Settings()))
+    trainer = PairTrainer(Settings(architecture="paper", dim=4), data, data.likes.matrix(), data.trained_items)
     cells, liked, negatives = np.zeros((3, *dense.shape))
     user_kl, item_kl = map(np.zeros, dense.shape)
 

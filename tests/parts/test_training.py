@@ -1,70 +1,93 @@
+"""The training loop, the closed-form fits, the rankers and what they are validated on."""
+
 import numpy as np
 import pytest
 import torch
-from nvhcf.models.hybrid.algebra import leading_directions, ridge
-from nvhcf.models.hybrid.gates import USER_GATES, Gates, exposure_discount
-from nvhcf.models.hybrid.gating import Lists, fit_gates
-from nvhcf.models.hybrid.trials import Trial
-from nvhcf.models.training.holdout import hold_out
 from scipy.sparse import csr_array
 
-from nvhcf import NVHCFError
-from nvhcf.models.interactions import Likes
-from nvhcf.models.nn.sparse import Sparse
+from nvhcf import NVHCFError, Settings
+from nvhcf.data.dataset import read_dataset
+from nvhcf.models.hybrid.config import HybridConfig, RankerConfig
+from nvhcf.models.hybrid.ranker import Ranker
+from nvhcf.models.hybrid.signals.base import Context
+from nvhcf.models.hybrid.training.algebra import leading_directions, ridge
+from nvhcf.models.hybrid.training.ranker import _USUAL_LENGTH, _slope, fit_ranker
+from nvhcf.models.hybrid.validation.holdout import Holdout
+from nvhcf.models.hybrid.validation.lists import Lists
+from nvhcf.models.hybrid.validation.replay import Replay
+from nvhcf.models.paper.holdout import hold_out
 from nvhcf.models.training.loop import Run, Schedule, train
+from nvhcf.runtime.learning import interactions_in
 from nvhcf.workers import Workers
 
 
-def trial(users=30, exposure=None, strength=1.0):
-    """The held-out item is drawn by the first signal alone."""
+def lists_by(score, count):
+    """Lists of twelve pairs with three values each, whose held-out pair is drawn by `score` of the values."""
     random = np.random.default_rng(0)
-    keys = [("history", "anchor"), ("profile", "anchor"), ("base", None), *[(None, "log_likes")] * bool(exposure)]
-    signals = {key: random.standard_normal((users, 12), np.float32) for key in keys}
-    noisy = strength * signals[keys[0]] + random.gumbel(size=(users, 12))
-    gain = (noisy == noisy.max(axis=1, keepdims=True)).astype(np.float32)
-    candidates = random.integers(0, 20, (users, 12), np.int64)
-    return Trial(signals, candidates, gain, random.integers(0, 50, users), random.integers(0, 9, 20), exposure)
+    values = random.standard_normal((count * 12, 3), np.float32)
+    noisy = score(values.T).reshape(count, 12) + random.gumbel(size=(count, 12))
+    gain = (noisy == noisy.max(axis=1, keepdims=True)).astype(np.float32).ravel()
+    return Lists(np.arange(count + 1) * 12, values, np.zeros(len(values), np.float32), gain, item_columns=0)
 
 
-@pytest.mark.parametrize("exposure", [None, 0.8])
-def test_the_gates_gradient_matches_finite_differences(exposure):
-    lists, initial, random = Lists(trial(exposure=exposure)), Gates.initial(), np.random.default_rng(1)
-    gates = initial.user.astype(float), initial.item.astype(float)
-    step = [0.01 * random.standard_normal(table.shape) for table in gates]
-    ahead, behind = (lists.likelihood([g + sign * s for g, s in zip(gates, step, strict=True)])[0] for sign in (1, -1))
-    expected = sum((slope * s).sum() for slope, s in zip(lists.likelihood(gates)[1], step, strict=True))
-    assert (ahead - behind) / 2 == pytest.approx(expected, rel=0.01)
+def test_the_rankers_gradient_is_that_of_its_loss():
+    lists, random = lists_by(lambda x: x[0], 5), np.random.default_rng(1)
+    offset, gain = random.standard_normal(60, np.float32), lists.gain * random.random(60, np.float32)
+    scores, batch = torch.tensor(random.standard_normal((2, 12), np.float32), requires_grad=True), np.array([3, 1])
+    own_offset, own_gain = (torch.from_numpy(each.reshape(5, 12)[batch]) for each in (offset, gain))
+    chances = (scores - (scores + own_offset).logsumexp(1, keepdim=True)).exp()
+    (-(own_gain * (_USUAL_LENGTH * chances) ** 0.3 / 0.3).sum() / 2).backward()
+    slope = _slope(batch, lists.indptr, offset, gain, scores.detach().numpy().ravel(), 0.3)
+    np.testing.assert_allclose(slope, scores.grad.ravel(), atol=1e-5)
 
 
-def test_gates_find_the_signal_that_works():
-    gates = dict(zip(USER_GATES, fit_gates({"warm": trial(5000, strength=1.5)}, 0.15).user.T, strict=True))
-    assert gates["history"][2] == pytest.approx(1.5, abs=0.15)
-    assert gates["profile"][2] == pytest.approx(0, abs=0.1)
+def test_a_ranker_finds_what_works_even_where_it_is_not_linear():
+    def truth(x):
+        return 1.5 * x[0] + np.abs(x[1])
+
+    lists = lists_by(truth, 4000)
+    ranker = fit_ranker(lists, Ranker.of_weights(list("abc"), {"c": 1}), RankerConfig(focus=0.01), seed=0)
+    assert np.std(ranker.score(lists.values.T) - truth(lists.values.T)) < 0.25
 
 
-def test_longer_exposure_is_discounted_and_a_usual_one_is_not():
-    random = np.random.default_rng(0)
-    likes = random.zipf(1.8, 5000).clip(max=500)
-    discounts = [
-        exposure_discount(random.binomial(likes, share), likes @ likes / likes.sum()) for share in (0.2, 0.4, 0.8)
-    ]
-    assert discounts[0] == 0
-    assert discounts[2] - discounts[1] == pytest.approx(np.log(2), abs=0.05)
+def test_a_ranker_ignores_new_columns_and_takes_missing_ones_as_usual():
+    lists = lists_by(lambda x: x[0] * x[1], 200)
+    ranker = fit_ranker(lists, Ranker.of_weights(list("abc"), {}, np.float32([0, 0.5, 0])), RankerConfig(), seed=0)
+    a, b, c = lists.values.T
+    moved = ranker.reading(Ranker.of_weights(list("cda"), {})).score(np.stack([c, b, a]))
+    assert np.std(moved - ranker.score(np.stack([a, np.full_like(b, 0.5), c]))) < 1e-5 < np.std(moved)
 
 
-def test_the_hold_out_shares_nothing_with_training_and_lies_after_it_for_most_users():
-    random = np.random.default_rng(0)
-    matrix = csr_array((random.random((200, 80)) < 0.2).astype(np.float32))
-    parts = hold_out(Likes(matrix, random.random(matrix.nnz)), random)
-    shown = parts.train.matrix.toarray()
-    assert (shown + (parts.later.matrix + parts.of_new_users.matrix + parts.of_new_items.matrix).toarray()).max() == 1
-    assert not shown[parts.of_new_users.matrix.sum(axis=1) > 0].any()
-    assert not shown[:, parts.new_items].any()
-    assert len(parts.new_items) == 12
-    newest = np.maximum.reduceat(np.append(parts.train.time, 0), parts.train.matrix.indptr[:-1])
-    owners = parts.later.matrix.nonzero()[0]
-    out_of_order = np.unique(owners[parts.later.time < newest[owners]])
-    assert len(out_of_order) / len(np.unique(owners)) == pytest.approx(0.25, abs=0.1)
+def context_of(log):
+    return Context(Settings(), HybridConfig(), interactions_in(read_dataset(log, None, None, Settings())), Workers(1))
+
+
+def test_a_replay_trains_on_nothing_that_it_asks_about_or_that_came_later(log):
+    context = context_of(log)
+    replay = Replay(context)
+    times = replay.data.events.value["time"]
+    assert (log["timestamp"] > times.max()).mean() == pytest.approx(context.config.validation.share, abs=0.01)
+    assert replay.data.clock.time <= times.max() + 600
+    assert replay.held_out.nnz > 100
+    assert not replay.held_out.multiply(replay.data.likes.matrix()).count_nonzero()
+
+
+def test_without_times_the_hold_out_takes_events_users_and_items(log):
+    context = context_of(log.drop("timestamp"))
+    holdout, share = Holdout(context), context.config.validation.share
+    assert not holdout.held_out.multiply(holdout.data.likes.matrix()).count_nonzero()
+    assert holdout.held_out.nnz / holdout.data.likes.rows.entries == pytest.approx(share / (1 - share), rel=0.2)
+    assert 1 - holdout.data.trained_users.mean() == pytest.approx(share, abs=0.01)
+    assert 1 - holdout.data.trained_items.mean() == pytest.approx(share, abs=0.01)
+
+
+def test_the_papers_hold_out_shares_nothing_with_training_and_lies_after_it_for_most_users(log):
+    parts = hold_out(context_of(log).data, np.random.default_rng(0))
+    times = csr_array((log["timestamp"].to_numpy(), (log["user_id"].to_numpy(), log["item_id"].to_numpy()))).toarray()
+    shown, later = parts.train.toarray() > 0, parts.later.toarray() > 0
+    assert not (shown & later).any()
+    is_out_of_order = (later & (times < (times * shown).max(axis=1, keepdims=True))).any(axis=1)
+    assert is_out_of_order[later.any(axis=1)].mean() == pytest.approx(0.25, abs=0.1)
 
 
 class Scripted:
@@ -81,16 +104,16 @@ class Scripted:
         return next(self.losses)
 
 
-def run(scout, epochs=None):
-    kept = Scripted()
+def run(validation, epochs=None):
+    final = Scripted()
     train(
-        kept,
-        scout,
+        final,
+        validation,
         Schedule((2, 2), 3, 40, tolerance=0.1, patience=2, cooling=0.5),
         epochs,
         Run(Workers(2), lambda *_: None),
     )
-    return kept.rates
+    return final.rates
 
 
 def test_training_cools_down_once_the_hold_out_stops_improving():
@@ -102,10 +125,10 @@ def test_training_cools_down_once_the_hold_out_stops_improving():
 def test_the_closed_forms_agree_with_numpy():
     random = np.random.default_rng(0)
     array = (random.standard_normal((60, 3)) * [9, 6, 4] @ random.standard_normal((3, 8))).astype(np.float32)
-    rows, targets = Sparse.of(csr_array(array)), random.standard_normal((60, 2), np.float32)
+    rows, targets = csr_array(array), random.standard_normal((60, 2), np.float32)
     expected = np.linalg.solve(array.T @ array + 50 * np.eye(8), array.T @ targets)
-    np.testing.assert_allclose(ridge(rows, torch.from_numpy(targets), 50, steps=20), expected, atol=1e-4)
-    directions, sizes = (found.numpy() for found in leading_directions(rows, 5, torch.Generator().manual_seed(0)))
+    np.testing.assert_allclose(ridge(rows, targets, 50, steps=20), expected, atol=1e-4)
+    directions, sizes = leading_directions(rows, 5, steps=6, seed=0)
     np.testing.assert_allclose(array @ directions @ directions.T, array, atol=1e-2)
     np.testing.assert_allclose(sizes[:3], np.linalg.svd(array)[1][:3] ** 2, rtol=1e-2)
     assert not directions[:, 3:].any()
@@ -114,10 +137,3 @@ def test_the_closed_forms_agree_with_numpy():
 def test_divergence_is_an_error():
     with pytest.raises(NVHCFError, match="diverged"):
         run(Scripted([np.nan]))
-
-
-def test_the_share_of_later_likes_does_not_shrink_with_the_number_of_users():
-    random = np.random.default_rng(0)
-    matrices = (csr_array((random.random((users, 50)) < 0.2).astype(np.float32)) for users in (2000, 40_000))
-    few, many = (hold_out(Likes(each, np.full(each.nnz, np.nan)), random).later_share for each in matrices)
-    assert many == pytest.approx(few, rel=0.1)

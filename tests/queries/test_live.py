@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nvhcf import NVHCF, DataWarning, InputError, NVHCFError
+from nvhcf.models.histories import EVENT
 from nvhcf.runtime.archive import read_archive
-from nvhcf.runtime.state import EVENT
 
 c = pl.col
 
@@ -43,8 +43,7 @@ def test_a_removed_user_leaves_nothing_in_the_file(make, log, people, catalogue,
     row = model.user_ids.index_of("leaver")
     vectors = [model.user_embeddings("leaver").mean[0]]
     if make is NVHCF:
-        vectors.append(fitted["scorer.tables.taste"][row] + fitted["scorer.network.centre"])
-        assert holders_of(vectors[1], fitted) == {"scorer.network.panel"}
+        assert holders_of(vectors[0], fitted) == {"scorer.signals.latent.user_means"}
     else:
         vectors.append(fitted["scorer.network.item.posterior.from_feedback"][row])
     model.update(
@@ -58,7 +57,7 @@ def test_a_removed_user_leaves_nothing_in_the_file(make, log, people, catalogue,
     arrays = saved(model, tmp_path / "model")
     assert not any(word in text_of(arrays) for word in ("leaver", "Tuvalu", "secret"))
     assert not set().union(*(holders_of(vector, arrays) for vector in vectors))
-    assert sorted(arrays["events.value"].view(EVENT)["time"].ravel()) == sorted(
+    assert sorted(arrays["interactions.events.value"].view(EVENT)["time"].ravel()) == sorted(
         log.filter(c("user_id") != 7)["timestamp"]
     )
     assert model.recommend("leaver", details=True)["source"][0] == "fallback"

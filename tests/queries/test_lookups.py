@@ -12,6 +12,7 @@ from scipy.sparse import csr_matrix
 from nvhcf import NVHCF, DataWarning, InputError
 from nvhcf.runtime import audiences, explaining, sources
 
+OF_THE_USER = pl.col("kind").is_in(["history", "feature"])
 NEW_B = {"item_id": [901], "genre": ["B"], "brand": ["brand 1"], "price": [20], "in_stock": [True]}
 
 
@@ -99,7 +100,7 @@ def test_stored_events_come_back(default, log):
 def test_the_one_b_item_explains_a_b_recommendation(model, history):
     [b_item] = [item for item in history if item % 3 == 1]
     item = model.recommend("guest", 1, history=history, where={"genre": "B"})["item_id"][0]
-    reasons = model.explain("guest", item, history=history).remove(kind="item")
+    reasons = model.explain("guest", item, history=history).filter(OF_THE_USER)
     assert reasons.row(0)[:2] == ("history", str(b_item))
     assert reasons["effect"][0] > max(0, reasons["effect"][1])
 
@@ -113,14 +114,14 @@ def test_each_effect_is_what_the_score_loses_without_it(model):
 
     without = {str(item): score(history.remove(item_id=item), profile) for item in history["item_id"]}
     without |= {f"{name}={value}": score(history, profile | {name: None}) for name, value in profile.items()}
-    reasons = model.explain("guest", 7, history=history, user_features=profile).remove(kind="item")
+    reasons = model.explain("guest", 7, history=history, user_features=profile).filter(OF_THE_USER)
     expected = {name: score(history, profile) - rest for name, rest in without.items()}
     assert dict(reasons.select("name", "effect").rows()) == pytest.approx(expected, abs=1e-4)
     assert reasons["effect"].is_sorted(descending=True)
 
 
 def test_a_stored_user_is_explained_by_stored_likes_and_features(model, log):
-    reasons = model.explain(1, 4).remove(kind="item")
+    reasons = model.explain(1, 4).filter(OF_THE_USER)
     assert set(reasons["name"]) == {*map(str, log.filter(user_id=1)["item_id"]), "segment=B", "country=FR"}
     blanked = model.recommend(1, items=[4], user_features={"segment": None}, filter_seen=False)["score"][0]
     stored = model.predict({"user_id": [1], "item_id": [4]})["score"][0]
@@ -160,6 +161,6 @@ def test_a_long_history_is_cut_to_its_closest_likes(default, monkeypatch):
 
 def test_a_model_without_features_answers_everything(log):
     model = NVHCF(epochs=1).fit(log)
-    assert set(model.explain(0, 1)["kind"]) == {"history"}
-    assert model.explain("guest", 1).is_empty()
+    assert set(model.explain(0, 1)["kind"]) == {"history", "popularity", "trend"}
+    assert set(model.explain("guest", 1)["kind"]) == {"popularity", "trend"}
     assert len(model.remove(users=0, items=0).fit_partial(epochs=1).recommend(1, diversity=0.5)) == 10

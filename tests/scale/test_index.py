@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from nvhcf import NVHCF, InputError, NVHCFError
 from nvhcf.data.shop import generate_shop
-from nvhcf.ranking import shortlist
+from nvhcf.ranking.search import VectorSearch
 
 PAIR = ["user_id", "item_id"]
 
@@ -37,17 +37,22 @@ def kept(exact, indexed, **rules):
 
 def test_a_part_of_the_catalogue_gives_nearly_the_exact_lists(models, monkeypatch):
     exact, indexed = models
-    shortlisting, ranked_exactly, top_k = indexed._state.scorer.shortlisting, [], shortlist.top_k
-    monkeypatch.setattr(shortlist, "top_k", lambda dense, *rest: ranked_exactly.append(dense) or top_k(dense, *rest))
-    assert shortlisting.probes < shortlisting.index.cells / 2
+    search, searched_exactly = indexed._state.scorer.latent.search, []
+
+    def exactly(queries, *rest):
+        searched_exactly.extend(queries)
+        return VectorSearch._exactly(search, queries, *rest)
+
+    monkeypatch.setattr(search, "_exactly", exactly)
+    assert search.index.probes < search.index.cells / 2
     assert kept(exact, indexed) > 0.95
-    assert sum(len(dense.users) for dense in ranked_exactly) < 30
+    assert len(searched_exactly) < 30
     assert kept(exact, indexed, k=200) > 0.9
 
 
 def test_with_every_cell_probed_the_lists_are_exact(models):
     exact, indexed = models
-    indexed._state.scorer.shortlisting.probes = 10**4
+    indexed._state.scorer.latent.search.index.probes = 10**4
     assert kept(exact, indexed) == 1
     visitor = {"users": "guest", "history": [3, 50, 700], "details": True}
     assert_frame_equal(indexed.recommend(**visitor), exact.recommend(**visitor))
@@ -84,5 +89,5 @@ def test_what_cannot_have_an_index_says_so(paper, path, monkeypatch):
         paper.build_index()
     monkeypatch.setitem(sys.modules, "faiss", None)
     monkeypatch.delitem(sys.modules, "nvhcf.ranking.index", raising=False)
-    with pytest.raises(NVHCFError, match=r"nvhcf\[index\]"):
+    with pytest.raises(NVHCFError, match="pip install faiss-cpu"):
         NVHCF.load(path).build_index()

@@ -48,7 +48,9 @@ def test_the_first_update_moves_no_large_array(path, mapped):
     before = {name: array for name, array in packed(model._state).items() if "parquet" not in name}
     after = packed(change(model)._state)
     longer = [name for name, array in before.items() if after[name].size > array.size and array.nbytes > 20_000]
-    assert {"events.value", "scorer.tables.user_vector", "evidence.likes.columns.index"} <= set(longer)
+    assert {"interactions.events.value", "scorer.signals.latent.user_means", "interactions.likes.columns.index"} <= set(
+        longer
+    )
     assert [name for name in longer if after[name].ctypes.data != before[name].ctypes.data] == []
 
 
@@ -100,7 +102,7 @@ def test_save_holds_no_copy_of_the_model_and_leaves_replaced_rows_out(path):
     tracemalloc.stop()
     assert peak < path.stat().st_size / 3
     arrays = load_file(path)  # the library of the format reads it too
-    assert len(arrays["events.index"]) == len(model.events()) < len(model._state.events.index)
+    assert len(arrays["interactions.events.index"]) == len(model.events()) < len(model._state.events.index)
     assert NVHCF.load(shutil.copy(path, f"{path}2")).recommend(details=True).equals(model.recommend(details=True))
 
 

@@ -6,16 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from nvhcf.models.hybrid.train import MaskedTrainer
-from nvhcf.team import Team
 
 from nvhcf import NVHCF, InputError, Settings
 from nvhcf.data.dataset import read_dataset
 from nvhcf.data.shop import generate_shop
-from nvhcf.models.interactions import Likes
-from nvhcf.ranking.gpu import top_k_on
-from nvhcf.ranking.terms import Bar
-from nvhcf.ranking.topk import top_k
+from nvhcf.models.hybrid.config import HybridConfig, MaskedConfig
+from nvhcf.models.hybrid.signals.base import Context
+from nvhcf.models.hybrid.training.start import initial_vae
+from nvhcf.models.hybrid.training.trainer import VaeTrainer
+from nvhcf.ranking.gpu import best_on
 from nvhcf.runtime.learning import interactions_in
 from nvhcf.workers import Workers
 
@@ -25,8 +24,7 @@ PAIR = ["user_id", "item_id"]
 
 @pytest.fixture(scope="module")
 def shop():
-    """With a catalogue large enough for the sampled softmax."""
-    return generate_shop(3000, 5000, 90_000, seed=0)
+    return generate_shop(1200, 2500, 16_000)
 
 
 @pytest.fixture(scope="module")
@@ -34,16 +32,20 @@ def whole(shop):
     return NVHCF().fit(*shop)
 
 
-def trainer_of(shop, device="cpu"):
-    data = read_dataset(*shop, Settings())
-    interactions = interactions_in(data, Likes.of(data.feedback))
-    return MaskedTrainer(Settings(), interactions, Team(device)), interactions
+@pytest.fixture(params=["timed", "untimed"])
+def trainer(shop, request):
+    """With a sampled softmax either way."""
+    events = shop.events if request.param == "timed" else shop.events.drop("timestamp")
+    data = interactions_in(read_dataset(events, shop.users, shop.items, Settings()))
+    config = HybridConfig(masked=MaskedConfig(users=128, whole_catalogue=100))
+    context = Context(Settings(), config, data, Workers(1))
+    return VaeTrainer(context, initial_vae(context), held_out=data.likes.matrix())
 
 
 @contextmanager
 def ctrl_c_at(step, monkeypatch):
     """Yields a list of the steps that are taken."""
-    taken, real = [], MaskedTrainer.step
+    taken, real = [], VaeTrainer.step
 
     def counted(self, rate):
         taken.append(rate)
@@ -54,33 +56,34 @@ def ctrl_c_at(step, monkeypatch):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(MaskedTrainer, "step", counted)
+            patch.setattr(VaeTrainer, "step", counted)
             yield taken
     finally:
         assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
-def test_a_step_changes_only_the_rows_of_its_batch(shop):
-    trainer, _ = trainer_of(shop)
-    trainer.offsets.weight[:] = 1
+def test_a_step_changes_only_the_rows_of_its_batch(trainer):
+    trainer.vae().item_offsets[:] = 1
     trainer.step(1.0)
-    assert 0.1 < (trainer.offsets.weight != 1).any(dim=1).float().mean() < 0.8
+    assert 0.1 < (trainer.vae().item_offsets != 1).any(axis=1).mean() < 0.8
 
 
-@pytest.mark.parametrize("step", [3, 33])
-def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_model(shop, whole, step, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("step", "columns"), [(3, [*PAIR, "timestamp"]), (63, [*PAIR, "timestamp"]), (33, PAIR)])
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_model(log, step, columns, tmp_path, monkeypatch):
+    with ctrl_c_at(None, monkeypatch) as uninterrupted:
+        whole = NVHCF(dim=8).fit(log[columns])
     with ctrl_c_at(step, monkeypatch) as before, pytest.raises(KeyboardInterrupt):
-        NVHCF(threads=1).fit(*shop, checkpoint=tmp_path / "progress")
+        NVHCF(dim=8, threads=1).fit(log[columns], checkpoint=tmp_path / "progress")
     with ctrl_c_at(None, monkeypatch) as after:
-        resumed = NVHCF().fit(*shop, checkpoint=tmp_path / "progress")
+        resumed = NVHCF(dim=8).fit(log[columns], checkpoint=tmp_path / "progress")
     assert resumed.recommend().equals(whole.recommend())
-    assert len(before) + len(after) == 2 * 10 * len(whole.training.rounds)
+    assert len(before) + len(after) == len(uninterrupted)
 
 
 def test_a_checkpoint_of_other_data_is_not_taken_up_and_another_file_is_left_alone(log, tmp_path):
     path = tmp_path / "progress"
-    NVHCF().fit(log, checkpoint=path)
-    assert NVHCF().fit(log[50:], checkpoint=path).recommend().equals(NVHCF().fit(log[50:]).recommend())
+    NVHCF(epochs=2).fit(log, checkpoint=path)
+    assert NVHCF(epochs=2).fit(log[50:], checkpoint=path).recommend().equals(NVHCF(epochs=2).fit(log[50:]).recommend())
     content = path.read_bytes()
     for damaged in (content[:-9], content[:-9] + b"123456789", b"user_id,item_id\n"):
         path.write_bytes(damaged)
@@ -91,7 +94,7 @@ def test_a_checkpoint_of_other_data_is_not_taken_up_and_another_file_is_left_alo
 
 def test_a_bot_and_an_item_that_everyone_has_seen_spoil_no_list(shop, whole):
     events, users, items = shop
-    bot = items.select("item_id", user_id=pl.lit(-1)).sample(100_000, with_replacement=True, seed=0)
+    bot = items.select("item_id", user_id=pl.lit(-1)).sample(20_000, with_replacement=True, seed=0)
     flyer = events.select("user_id", item_id=pl.lit(-1)).unique()
     extra = [part.cast(dict(events.select(PAIR).schema)) for part in (bot, flyer)]
     extra = [part.with_columns(timestamp=events["timestamp"].min()) for part in extra]
@@ -102,38 +105,28 @@ def test_a_bot_and_an_item_that_everyone_has_seen_spoil_no_list(shop, whole):
     assert overlap > 0.8 * usual
 
 
-def test_a_step_makes_no_tensor_off_its_device(shop):
+def test_a_step_makes_no_tensor_off_its_device(trainer):
     """What would be left on the CPU under CUDA lands on the meta device here, and fails."""
-    trainer, interactions = trainer_of(shop)
-    trainer.validate_on(interactions, interactions.likes.matrix())
     with torch.device("meta"):
         assert np.isfinite([trainer.step(1.0), trainer.step(1.0), trainer.validate()]).all()
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("allowed", [None, np.arange(0, 5000, 7), np.arange(10)])
-def test_ranking_in_pytorch_gives_the_same_lists(whole, device, allowed):
-    scorer, users = whole._state.scorer, np.arange(1500)
-    dense, terms = scorer.scores(scorer.stored(users))
-    arguments = dense, [*terms, Bar(users, whole._state.seen)], 10, allowed
+@pytest.mark.parametrize("allowed", [slice(None), slice(0, None, 7), slice(10)])
+def test_searching_in_pytorch_finds_the_same_items(whole, device, allowed):
+    latent, seen = whole._state.scorer.latent, whole._state.seen
+    queries = np.column_stack([latent.user_means, np.ones(len(seen), np.float32)])
+    offsets = np.full(len(latent.item_means), -np.inf, np.float32)
+    offsets[allowed] = 0
     with torch.device("meta"):
-        best, scores = top_k_on(device, *arguments)
-    expected = top_k(*arguments, Workers(1))
-    np.testing.assert_allclose(scores, expected[1], atol=1e-4)
-    assert (best == expected[0]).mean() > 0.999
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_ranking_in_pytorch_filters_by_event_type(default, device, monkeypatch):
-    expected = default.recommend(filter_seen=["purchase"])
-    monkeypatch.setattr("nvhcf.models.scorer.top_k", lambda *arguments: top_k_on(device, *arguments[:-1]))
-    np.testing.assert_allclose(default.recommend(filter_seen=["purchase"])["score"], expected["score"], atol=1e-4)
+        best = best_on(device, queries, latent.item_means, 10, offsets, seen)
+    assert (best == latent.search.best(queries, 10, offsets, seen, "cpu")).mean() > 0.999
 
 
 @pytest.mark.parametrize("device", DEVICES[1:])
 def test_a_model_from_a_gpu_loads_on_a_cpu(shop, whole, device, tmp_path):
     NVHCF(device=device).fit(*shop).fit_partial(shop.events[:100]).save(tmp_path / "model")
-    assert len(NVHCF.load(tmp_path / "model").recommend().join(whole.recommend(), on=PAIR)) > 10_000
+    assert len(NVHCF.load(tmp_path / "model").recommend().join(whole.recommend(), on=PAIR)) > len(shop.users) * 10 / 3
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA GPU")

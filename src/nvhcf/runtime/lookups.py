@@ -1,17 +1,19 @@
 """Lists that are not made for a user: what is like an item, what goes with it, and what is selling now."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nvhcf.arrays import Ints
+from nvhcf.arrays import Floats, Ints
 from nvhcf.data.values import as_times
 from nvhcf.errors import InputError
 from nvhcf.ranking.choosing import Lists
 from nvhcf.ranking.terms import Bar
+from nvhcf.runtime.companions import Companions, have_companions
 from nvhcf.runtime.conditions import matching
 from nvhcf.runtime.members import Members
 from nvhcf.runtime.query import ListQuery
@@ -31,11 +33,12 @@ _NO_ROWS = np.zeros(0, np.int32)
 def similar_items(rules: ItemRules, ids: Any) -> Columns:
     state = rules.state
     retired = _NO_ROWS if rules.names_items else state.activity.retired()
-    return _for_each_item(rules, ids, lambda rows: Cosines(state, "item", rows, retired))
+    rows = state.items.find(ids, "items")
+    return _frame(rules, rows, _lists(rules, rows, lambda own: Cosines(state, "item", own, retired)))
 
 
 def bought_together(rules: ItemRules, ids: Any) -> Columns:
-    """What the model would add to the basket of a stranger who has only the one item in it."""
+    """By shared baskets. An item that has none gets what the model would add to a stranger's basket with only it."""
     state = rules.state
 
     def baskets(rows: Ints) -> Source:
@@ -43,14 +46,19 @@ def bought_together(rules: ItemRules, ids: Any) -> Columns:
         users = QueryUsers(state, strangers, basket={"user_id": strangers, "item_id": state.items.ids.take(rows)})
         return UserScores(state, users, users.group(np.arange(len(rows))))
 
-    return _for_each_item(rules, ids, baskets)
+    rows = state.items.find(ids, "items")
+    is_counted = have_companions(state, rows)
+    lists = Lists(*empty_lists(len(rows), rules.k))
+    counted = partial(Companions.of, state, trend=_trend(rules))
+    for own, source_for in ((is_counted, counted), (~is_counted, baskets)):
+        lists.items[own], lists.scores[own] = _lists(rules, rows[own], source_for)
+    return _frame(rules, rows, lists)
 
 
 def trending(rules: ItemRules, days: float | None) -> Columns:
     state = rules.state
     if days is None:
-        likes = rules.likes + 1  # worth one recent like in all, which puts the items without any in order
-        counts = state.activity.trend(rules.n_items) + (likes / likes.sum()).astype(np.float32)
+        counts = _trend(rules)
     elif isinstance(days, bool) or not isinstance(days, Real) or not 0 < days < np.inf:
         raise InputError(f"days must be a number above 0, not {days!r:.60}.")
     elif not state.activity.has_times:
@@ -100,14 +108,24 @@ def lists_frame(asked: Members, rows: Ints, name: str, offered: Members, lists: 
     }
 
 
-def _for_each_item(rules: ItemRules, ids: Any, source_for: Callable[[Ints], Source]) -> Columns:
-    items = rules.state.items
-    rows = items.find(ids, "items")
+def _trend(rules: ItemRules) -> Floats:
+    likes = rules.likes + 1  # worth one recent like in all, which puts the items without any in order
+    trend: Floats = rules.state.activity.trend(rules.n_items) + (likes / likes.sum()).astype(np.float32)
+    return trend
+
+
+def _lists(rules: ItemRules, rows: Ints, source_for: Callable[[Ints], Source]) -> Lists:
+    """One for each of these items, which is never in its own."""
     lists = Lists(*empty_lists(len(rows), rules.k))
     size = _CANDIDATES_A_BATCH // (n_candidates(rules) + 1) + 1
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         lists.items[part], lists.scores[part] = ranked(source_for(rows[part]), rules, denied=[_against_own(rows[part])])
+    return lists
+
+
+def _frame(rules: ItemRules, rows: Ints, lists: Lists) -> Columns:
+    items = rules.state.items
     columns = lists_frame(items, rows, "similar_id", items, lists, rules.query.offset)
     return columns | rules.columns(lists.items[lists.items >= 0])
 
