@@ -22,7 +22,9 @@ def test_a_new_item_has_neighbours_and_an_audience_in_its_group(model):
     assert len(neighbours) == 10
     assert 901 not in neighbours
     assert (neighbours % 3 == 1).all()
-    assert (audience % 3 == 1).mean() >= 0.9
+    loyal = audience.filter(audience % 10 != 9)  # the busy users buy across the groups
+    assert len(loyal) > 5
+    assert (loyal % 3 == 1).mean() >= 0.9
 
 
 @pytest.mark.parametrize("side", ["user", "item"])
