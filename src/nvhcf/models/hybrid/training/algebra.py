@@ -1,29 +1,27 @@
 """Closed-form fits, by a few sparse products each."""
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 
 from nvhcf.arrays import Floats
 from nvhcf.models.nn.sparse import Sparse
+from nvhcf.sparse.solvers import conjugate_gradients
 
 
 def ridge(matrix: csr_array, targets: Floats, penalty: float, steps: int) -> Floats:
     """Ridge regression by preconditioned conjugate gradients, for all the columns of `targets` at once."""
     inputs = Sparse.of(matrix)
-    transposed = inputs.transposed
-    diagonal = transposed.sums(transposed.data.square())[:, None] + penalty
-    residual = transposed @ torch.from_numpy(targets)
-    weights, direction = torch.zeros_like(residual), residual / diagonal
-    size = (residual * direction).sum(0)
-    for _ in range(steps):
-        image = (transposed @ (inputs @ direction)).add_(direction, alpha=penalty)
-        length = size / ((direction * image).sum(0) + 1e-20)
-        weights.addcmul_(length, direction)
-        residual.addcmul_(length, image, value=-1)
-        eased = residual / diagonal
-        size, before = (residual * eased).sum(0), size
-        direction = eased.addcmul_(size / (before + 1e-20), direction)
-    return weights.numpy()
+
+    def normal_product(rows: Floats) -> Floats:
+        columns = torch.from_numpy(rows).T.contiguous()
+        return (inputs.transposed @ (inputs @ columns)).add_(columns, alpha=penalty).numpy().T
+
+    diagonal = (matrix.power(2).sum(axis=0) + penalty).astype(np.float32)
+    residual = (inputs.transposed @ torch.from_numpy(np.asarray(targets))).numpy().T
+    weights = np.zeros_like(residual)
+    conjugate_gradients(normal_product, weights, residual, steps, diagonal)
+    return weights.T
 
 
 def leading_directions(matrix: csr_array, count: int, steps: int, seed: int) -> tuple[Floats, Floats]:
