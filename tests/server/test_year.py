@@ -204,7 +204,7 @@ class Year(RuleBasedStateMachine):
         for item, (price, number) in self.prices.items():
             assert number in missing or prices[item] == price
         gone = self.erased - set(self.owners.values()) - set(self.accounts.values())
-        assert not served.known("user", [*gone, *self.accounts])
+        assert not {*gone, *self.accounts} & set(served.model.user_ids.cast(pl.String))
         assert not self.client.ok("GET", "/health")["problems"]
 
     def invent(self, user, item, event, weight, rating, is_dated):

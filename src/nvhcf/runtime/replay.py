@@ -94,13 +94,14 @@ def apply(view: ModelView, changes: Changes, run: Runner | None = None, removed:
 
 def stored_rows(view: ModelView, events: pl.DataFrame) -> list[Row]:
     """The model's events of the pairs that occur among `events`."""
-    users, items = (view.members(side).ids.lookup(events[side]) for side in SIDES)
-    known = np.flatnonzero((users >= 0) & (items >= 0))
-    if not len(known):
-        return []
+    with view.locked():
+        users, items = (view.members(side).ids.lookup(events[side]) for side in SIDES)
+        known = np.flatnonzero((users >= 0) & (items >= 0))
+        if not len(known):
+            return []
+        stored = view.events(np.unique(users[known]))
     width = view.count("item")
     codes, first = np.unique(users[known].astype(np.int64) * width + items[known], return_index=True)
-    stored = view.events(np.unique(users[known]))
     stored_codes = stored.user.astype(np.int64) * width + stored.item
     places = np.searchsorted(codes, stored_codes).clip(max=len(codes) - 1)
     is_wanted = codes[places] == stored_codes
@@ -142,9 +143,11 @@ def _add_events(view: ModelView, entries: pl.DataFrame, run: Runner | None) -> i
 def _put(view: ModelView, side: Side, values: Sequence[Value], run: Runner | None) -> int:
     if not values:
         return 0
-    members = view.members(side)
     ids = pl.Series(f"{side}_id", list(dict.fromkeys(value.id for value in values)))
-    laid = overlay(IdMap(ids), members.rows(members.ids.lookup(ids)), members.encoder, values)
+    with view.locked():
+        members = view.members(side)
+        stored = members.rows(members.ids.lookup(ids))
+    laid = overlay(IdMap(ids), stored, members.encoder, values)
     table = pl.DataFrame([ids, *(column for column in laid.table if column.name != ids.name)])
     unreadable = len(laid.unreadable)
     for part in _turns(table, run):

@@ -1,6 +1,7 @@
 """What the server and the journal may know of a model, beyond its public calls."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelView:
-    """It takes no lock, so use it in the thread that changes the model, or while nothing does."""
+    """It takes no lock, so use it in the thread that has the model, or else inside `locked`."""
 
     model: "NVHCF"
 
@@ -44,6 +45,10 @@ class ModelView:
     def position_in(self, journal_id: str) -> int | None:
         """Up to which the model holds a journal's entries. None if only its events can tell."""
         return self.bookmark.position if self.bookmark and self.bookmark.journal == journal_id else None
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Even a question may number the rows anew, by cutting out those of merged users."""
+        return self.model._turn(tidy=False)
 
     def members(self, side: Side) -> Members:
         """The ids and stored columns of the users or the items. Read them only."""
