@@ -37,6 +37,7 @@ def with_variants(variants):
 def test_products_with_variants_are_keyed_either_way(variants):
     by_sku = stored(read(with_variants(variants), ["S0-L", *(f"S{n}" for n in range(N))]))
     assert by_sku.filter(item_id="S0-L").select("Type", "Variant Price").row(0) == ("garden", 30)
+    assert by_sku["Type"].to_list() == [KINDS[int(handle[1:])] for handle in by_sku["Handle"]]
     by_handle = stored(read(with_variants(variants), [f"p{n}" for n in range(N)]))
     assert by_handle.filter(item_id="p0").select("Type", "Variant Price").row(0) == ("garden", 25)
 

@@ -56,7 +56,7 @@ def with_variants(source: Source, key: str, logged: pl.Series | None) -> Source:
         inherited = [name for name in frame.columns if name != key and not says(name, "sku|id|barcode|ean|gtin")]
         source = _inheriting(source, parent, inherited)
         return source if logged is None else _at_the_logs_level(source, key, parent, logged)
-    first = pl.DataFrame({"family": family}).select(pl.int_range(pl.len()).first().over("family")).to_series()
+    first = pl.DataFrame({"family": family}).with_row_index().select(pl.first("index").over("family")).to_series()
     is_later = family.is_not_null() & ~family.is_first_distinct()
     inherited = [c.name for c in frame.drop(key) if not c.filter(is_later).count() and not says(c.name, OF_A_VARIANT)]
     return _inheriting(source, first.set(~is_later, None), inherited)
