@@ -61,8 +61,8 @@ def lists(model):
 
 
 def client_of(model_file, journal):
-    app = create_app(Service(model_file, journal), Keys(is_made=True))
-    return TestClient(app, base_url="http://localhost")
+    app = create_app(Service(model_file, journal), Keys("key"))
+    return TestClient(app, base_url="http://localhost", headers={"X-API-Key": "key"})
 
 
 def served(client):
@@ -99,10 +99,11 @@ def freeze(folder):
         model.fit(*tables()).save(folder / f"{name}.nvhcf")
         answers["contents"], answers[name] = contents(model), lists(model)
     with TemporaryDirectory() as work:
-        with client_of(folder / "default.nvhcf", journal := Path(work) / "journal") as client:
+        model_file = Path(shutil.copy(folder / "default.nvhcf", work))  # a server leaves files beside its model
+        with client_of(model_file, journal := Path(work) / "journal") as client:
             write_to(client)
         shutil.copy(journal, folder / "default.nvhcf.journal")
-        with client_of(folder / "default.nvhcf", journal) as client:
+        with client_of(model_file, journal) as client:
             answers["served"] = served(client)
     (folder / "answers.json").write_text(json.dumps(answers, ensure_ascii=False), encoding="utf-8")
 

@@ -57,12 +57,13 @@ def test_a_customers_basket_is_completed_too(grocer, orders):
 
 
 def test_supplies_come_back_and_other_things_do_not(grocer, orders):
-    assert (grocer.recommend(k=1, buy_again="only")["item_id"] >= SUPPLIES).mean() > 0.95
-    again = grocer.recommend(buy_again=True).join(orders, on=["user_id", "item_id"], how="semi")
-    assert (again["item_id"] >= SUPPLIES).sum() > 100
-    assert (again["item_id"] < SUPPLIES).sum() < 100
-    supply = orders.filter(user_id=0)["item_id"].max()
-    assert grocer.explain(0, supply).filter(kind="repeat")["effect"].item() > 0
+    due = range(1, 200, 2)  # the others bought theirs in their last order
+    assert (grocer.recommend(due, 1, buy_again="only")["item_id"] >= SUPPLIES).mean() > 0.95
+    again = grocer.recommend(due, buy_again=True).join(orders, on=["user_id", "item_id"], how="semi")
+    assert (again["item_id"] >= SUPPLIES).sum() > 95
+    assert (again["item_id"] < SUPPLIES).sum() < 50
+    supply = orders.filter(user_id=1)["item_id"].max()
+    assert grocer.explain(1, supply).filter(kind="repeat")["effect"].item() > 0
 
 
 def test_a_supply_that_is_due_outranks_one_that_was_just_bought(grocer):
