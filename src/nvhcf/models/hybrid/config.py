@@ -98,7 +98,7 @@ class SequenceConfig:
         cooling=1.5,
     )
     window: int = 64  # events
-    windows: int = 32  # in a batch
+    windows: tuple[int, int] = (4, 32)  # in a batch, at least and at most
     negatives: int = 256
     negative_power: float = 0.5  # they are drawn by this power of their likes
 
@@ -185,7 +185,8 @@ class ValidationConfig:
     share: float = 0.16  # of the log, or without times of the users, of the items and of the remaining events
     fewest_likes: int = 300
     most_events: int = 600_000  # that are replayed
-    slices: int = 24
+    slices: tuple[int, int] = (4, 24)  # at least and at most, of no fewer than
+    slice_events: int = 400
     horizon: float = 0.02  # how far ahead a stored user's list is judged
     lists: int = 4000  # of each kind in a replay
     holdout_lists: int = 1000

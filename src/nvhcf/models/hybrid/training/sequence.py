@@ -45,7 +45,9 @@ class SequenceBatches(Batches):
         self._weight = line.weight**history.weight_power
         self.optimiser, self.histories = self._config.optimiser, len(line.item)
         self._windows = -(-self.histories // self._config.window)
-        self.steps_an_epoch = -(-self._windows // self._config.windows)
+        # A small log gets smaller batches, so that a round is still about one epoch.
+        windows = np.clip(self._windows // self.optimiser.round_steps[0], *self._config.windows)
+        self.steps_an_epoch = -(-self._windows // int(windows))
         odds = np.bincount(line.item, minlength=data.n_items) ** self._config.negative_power
         self._cumulative_odds = odds.cumsum()
         self._log_chances = np.log(np.maximum(odds, 1) / odds.sum(), dtype=np.float32)

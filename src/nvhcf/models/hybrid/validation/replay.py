@@ -23,12 +23,13 @@ class Replay(Validation):
         self._whole = whole = context.data
         clock, config = whole.clock, self._config
         share = min(config.share, config.most_events * clock.step)
-        knots = np.searchsorted(clock.knot_positions, np.linspace(1 - share, 1, config.slices + 1)[:-1], "right")
+        slices = int(np.clip(share / clock.step // config.slice_events, *config.slices))
+        knots = np.searchsorted(clock.knot_positions, np.linspace(1 - share, 1, slices + 1)[:-1], "right")
         knots = np.unique(knots.clip(1, len(clock.knot_times) - 1))
         self._edges = np.append(clock.knot_times[knots], clock.time + 1)
         # The questions at the start of a slice are about the events up to its horizon, which may be in a later slice.
         ends = np.searchsorted(clock.knot_positions, clock.knot_positions[knots - 1] + config.horizon, "right")
-        self._horizons = np.append(clock.knot_times, clock.time + 1)[np.maximum(ends, knots + 1)]
+        self._horizons = np.maximum(np.append(clock.knot_times, clock.time + 1)[ends], self._edges[1:])
 
         events = events_in(*whole.events.select())
         self._guest_events = events_in(*whole.guest_events.select())
@@ -83,7 +84,7 @@ class Replay(Validation):
         """
         slices, n_items = len(self._edges) - 1, self._whole.n_items
         listing = np.full(n_items, slices)
-        first_within_horizon = np.searchsorted(np.maximum(self._horizons, self._edges[1:]), self._late.time, "right")
+        first_within_horizon = np.searchsorted(self._horizons, self._late.time, "right")
         np.minimum.at(listing, self._late.item, first_within_horizon)
         never_sold = ~self._whole.trained_items & (self._whole.listed == 0)
         at_random = np.where(never_sold, self._random.integers(-slices, slices, n_items), -1)
