@@ -14,7 +14,7 @@ from nvhcf.data.columns import named
 from nvhcf.data.events.arrays import Events
 from nvhcf.data.events.feedback import Feedback
 from nvhcf.data.files.tables import Table
-from nvhcf.data.ids import IdMap, as_ids, unite
+from nvhcf.data.ids import IdMap, as_ids, integers_if_all, unite
 from nvhcf.errors import InputError
 from nvhcf.models.histories import by_user, events_in, joined
 from nvhcf.models.interactions import UserBatch
@@ -83,7 +83,9 @@ class QueryUsers:
 
     def one_id(self, position: int, times: int) -> pl.Series:
         if self._all_known:
-            return self.state.users.ids.series.new_from_index(int(self.rows[position]), times)
+            ids = self.state.users.ids
+            column = ids.series.new_from_index(int(self.rows[position]), times)
+            return integers_if_all(column) if ids.integers else column
         return self.ids.new_from_index(position, times)
 
     @cached_property
