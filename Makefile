@@ -14,7 +14,7 @@ test: .venv/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # All the tests on the oldest Python, with the lower bounds of pyproject.toml as exact versions. It needs a C compiler.
 # OLDEST may name an environment that has that Python and PyTorch already, such as conda's with a CPU build.

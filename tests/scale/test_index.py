@@ -1,3 +1,4 @@
+import copy
 import sys
 
 import numpy as np
@@ -14,8 +15,10 @@ PAIR = ["user_id", "item_id"]
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
+    """Without times, as only then is the search without an index exact."""
     path = tmp_path_factory.mktemp("index") / "model"
-    NVHCF(epochs=3, dim=16, neighbours=15).fit(*generate_shop(600, 6000, 20_000)).save(path)
+    events, users, items = generate_shop(600, 6000, 20_000)
+    NVHCF(epochs=3, dim=16, neighbours=15).fit(events.select(PAIR), users, items).save(path)
     return path
 
 
@@ -82,6 +85,14 @@ def test_the_index_follows_updates_and_removals(models):
     assert not offers[1].is_in([*favourites, 5]).any()
     assert kept(exact, indexed) > 0.95
     assert kept(exact, indexed, where={"price": {"gt": 15}}) > 0.95
+
+
+def test_with_times_the_shortlist_gives_nearly_the_lists_of_the_whole_catalogue():
+    shortlisted = NVHCF(epochs=1, dim=16, neighbours=15).fit(*generate_shop(600, 6000, 20_000))
+    whole = copy.deepcopy(shortlisted)
+    whole.build_index()
+    whole._state.scorer.latent.search.index.probes = 10**4
+    assert kept(whole, shortlisted) > 0.95
 
 
 def test_what_cannot_have_an_index_says_so(paper, path, monkeypatch):

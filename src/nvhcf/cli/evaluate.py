@@ -61,7 +61,7 @@ def evaluate(
     epochs: Epochs = None,
     threads: Threads = None,
 ) -> None:
-    """Compare the model with simple rivals, by replaying the end of the log or on held-out events."""
+    """Compare the model with simple rivals on your own log."""
     check_outputs({"--report": report, "--json": json}, [*data.paths(), *(lists or [])])
     if save_split:
         prepare_table_folder(save_split, "test")

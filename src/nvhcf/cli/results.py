@@ -19,7 +19,7 @@ def results(
     journal: JournalFile = None,
     as_json: Annotated[bool, Option("--json", help="Print what GET /results gives.")] = False,
 ) -> None:
-    """Show each placement's lists, clicks and purchases, and its lift over its control group."""
+    """Show what each placement has earned."""
     import polars as pl
 
     from nvhcf.server.results.offline import read_results

@@ -92,7 +92,7 @@ class SequenceConfig:
         momentum=0.9,
         offset_decay=3.0,
         feature_decay=1.5,
-        round_steps=(24, 256),
+        round_steps=(12, 256),
         tolerance=0.03,
         most_rounds=8,
         cooling=1.5,
@@ -187,6 +187,7 @@ class ValidationConfig:
     most_events: int = 600_000  # that are replayed
     slices: tuple[int, int] = (4, 24)  # at least and at most, of no fewer than
     slice_events: int = 400
+    fewest_new_items: int = 12
     horizon: float = 0.02  # how far ahead a stored user's list is judged
     lists: int = 4000  # of each kind in a replay
     holdout_lists: int = 1000

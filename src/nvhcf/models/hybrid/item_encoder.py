@@ -12,6 +12,7 @@ from nvhcf.arrays import Array, Floats, Ints
 from nvhcf.compiled import kernel
 from nvhcf.models.hybrid.config import VaeConfig
 from nvhcf.models.interactions import Interactions
+from nvhcf.models.nn.functions import product
 
 _MOST_USERS = 4096  # an item's latest users are sample enough
 
@@ -58,7 +59,7 @@ class ItemEncoder:
 
     def spread(self, vectors: Floats) -> Floats:
         """How much users differ about each item."""
-        spread: Floats = np.einsum("nd,nd->n", vectors @ self.slope, vectors)
+        spread: Floats = np.einsum("nd,nd->n", product(vectors, self.slope), vectors)
         return spread
 
     def _precision(self, count: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from nvhcf.arrays import Floats
-from nvhcf.models.nn.functions import Tensor
+from nvhcf.models.nn.functions import Tensor, product
 
 
 @dataclass
@@ -56,4 +56,5 @@ class Ranker:
         return scores
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.linear @ values + self.output @ (self.hidden @ values + self.bias).clip(0)
+        units = (product(self.hidden, values) + self.bias).clip(0)
+        return (product(self.linear[None], values) + product(self.output[None], units))[0]

@@ -17,7 +17,7 @@ import numpy as np
 
 from nvhcf.models.fields import Axes
 from nvhcf.models.hybrid.config import VaeConfig
-from nvhcf.models.nn.functions import Tensor, side_by_side, sigmoid, silu
+from nvhcf.models.nn.functions import Tensor, product, side_by_side, sigmoid, silu
 
 SparseRows = Any  # anything that can be multiplied with one
 
@@ -96,7 +96,7 @@ class Vae:
 
     def item_prior(self, features: SparseRows) -> Tensor:
         """Its mean, before `squash`."""
-        return features @ self.item_linear + (features @ self.item_hidden).clip(0) @ self.item_output
+        return features @ self.item_linear + product((features @ self.item_hidden).clip(0), self.item_output)
 
     def user_prior(self, features: SparseRows) -> Tensor:
         """Its mean."""

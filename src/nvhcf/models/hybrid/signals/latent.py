@@ -97,7 +97,7 @@ class Latent(Signal):
         vectors = means[:, :-1]
         return {
             "base": means[:, -1],
-            "appeal": vectors @ self.vae.centre,
+            "appeal": np.einsum("nd,d->n", vectors, self.vae.centre),
             "spread": self.item_encoder.spread(vectors),
             "prior_bias": self.vae.item_prior(features)[:, -1],
         }

@@ -36,7 +36,7 @@ class Replay(Validation):
         is_late = events.time >= self._edges[0]
         is_last = self._last_moments(events, is_late)
         self._late, self._last = events[is_late], events[is_last]
-        events = events[~(is_late | is_last)]
+        events = events[~(is_late | is_last | self._relaunched(events, is_late)[events.item])]
         early_guests = self._guest_events[~(self._guest_events.time >= self._edges[0])]
         self.data = with_events(whole, events, early_guests, clock.until(self._edges[0]))
 
@@ -90,6 +90,16 @@ class Replay(Validation):
         at_random = np.where(never_sold, self._random.integers(-slices, slices, n_items), -1)
         listing = np.where(listing < slices, listing, at_random)
         return np.where(self.data.trained_items, -1, listing.clip(-1))
+
+    def _relaunched(self, events: Events, is_late: Flags) -> Flags:
+        """Items whose past is hidden, where the replay would have too few new ones to show how those fare."""
+        n_items, config = self._whole.n_items, self._config
+        has_late, has_early = (np.bincount(events.item[part], minlength=n_items) > 0 for part in (is_late, ~is_late))
+        wanted = min(config.fewest_new_items, int(config.share * has_late.sum())) - int((has_late & ~has_early).sum())
+        is_relaunched = np.zeros(n_items, np.bool_)
+        if wanted > 0:
+            is_relaunched[self._some(np.flatnonzero(has_late & has_early), wanted)] = True
+        return is_relaunched
 
     def _last_moments(self, events: Events, is_late: Flags) -> Flags:
         """The last few moments of some users who have nothing in the replay, but never their first."""
