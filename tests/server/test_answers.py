@@ -88,7 +88,7 @@ def test_an_empty_list_keeps_its_source(client):
 def test_neighbours_audiences_and_reasons(client, library):
     assert_same(client.ok("GET", "/items/7/similar?k=5")["items"], library.similar_items("7", 5), column="similar_id")
     assert_same(client.ok("GET", "/items/7/audience?k=5")["users"], library.recommend_users("7", 5), key="user_id")
-    expected = [pytest.approx(reason, abs=1e-5) for reason in library.explain(5, "7").to_dicts()]
+    expected = library.explain(5, "7").to_dicts()
     assert client.ok("GET", "/explain?user_id=5&item_id=7")["reasons"] == expected
     reasons = client.ok("POST", "/explain", {"history": [4], "item_id": 7})["reasons"]
     assert ("history", "4") in [(reason["kind"], reason["name"]) for reason in reasons]

@@ -19,8 +19,8 @@ def test_an_index_serves_writes_and_is_built_again_for_a_new_file(serving, model
         service = client.app.state.service
         assert client.ids(user_id="5") == library.recommend(5)["item_id"].to_list()
         client.tell(*({"user_id": str(user), "item_id": "new"} for user in range(10, 200)))
-        assert "new" in client.ids(user_id="5", k=121)
-        first = service.served.model._state.scorer.shortlisting
+        assert "new" in client.ids(user_id="5", k=100)
+        first = service.served.model._state.scorer.latent.search.index
         client.swap(lambda: library.save(model_file))
-        assert None is not first is not service.served.model._state.scorer.shortlisting is not None
-        assert "new" in client.ids(user_id="5", k=121)
+        assert None is not first is not service.served.model._state.scorer.latent.search.index is not None
+        assert "new" in client.ids(user_id="5", k=100)

@@ -23,6 +23,7 @@ class Holdout(Validation):
         events = events_in(*whole.events.select())
         is_new_user = self._chosen(whole.trained_users, share, most)
         is_new_item = self._chosen(whole.likes.columns.lengths() > 0, share, most)
+        is_new_item[whole.support.argmax()] = False  # or the ranker might never see what a bestseller is worth
         self._is_asked = self._chosen(~is_new_user & (whole.likes.rows.lengths() > 1), 1, 2 * most)
         is_later = self._is_asked[events.user] & (self._random.random(len(events)) < share)
         is_held_out = is_new_user[events.user] | is_new_item[events.item] | is_later

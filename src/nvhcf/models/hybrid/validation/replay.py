@@ -99,6 +99,7 @@ class Replay(Validation):
         is_relaunched = np.zeros(n_items, np.bool_)
         if wanted > 0:
             is_relaunched[self._some(np.flatnonzero(has_late & has_early), wanted)] = True
+        is_relaunched[self._whole.support.argmax()] = False  # the ranker must see what a bestseller is worth
         return is_relaunched
 
     def _last_moments(self, events: Events, is_late: Flags) -> Flags:
