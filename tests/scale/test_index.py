@@ -95,6 +95,13 @@ def test_with_times_the_shortlist_gives_nearly_the_lists_of_the_whole_catalogue(
     assert kept(whole, shortlisted) > 0.95
 
 
+def test_two_openmp_runtimes_on_macos_are_refused_before_faiss_runs(default, monkeypatch):
+    monkeypatch.setattr("nvhcf.ranking.index._IS_MACOS", True)
+    monkeypatch.setattr("nvhcf.ranking.index.threadpool_info", lambda: [{"user_api": "openmp"}] * 2)
+    with pytest.raises(NVHCFError, match="process that does not train"):
+        copy.deepcopy(default).build_index()
+
+
 def test_what_cannot_have_an_index_says_so(paper, path, monkeypatch):
     with pytest.raises(InputError, match="default architecture"):
         paper.build_index()

@@ -6,9 +6,11 @@ spends its cells where users can tell items apart.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from sys import platform
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from nvhcf.arrays import Flags, Floats, Ints, grown
 from nvhcf.errors import NVHCFError
@@ -25,6 +27,7 @@ _ITERATIONS = 8
 _OPTIMISM = 2.5  # a cell's best item is taken to score this many standard deviations above its centre
 _ITEMS_A_BLOCK = 65_536
 _LANES = 8
+_IS_MACOS = platform == "darwin"
 
 
 class ItemIndex:
@@ -32,6 +35,7 @@ class ItemIndex:
 
     def __init__(self, vectors: Floats, users: Floats, threads: int) -> None:
         """`users` are some vectors of the kind that will ask."""
+        _refuse_two_runtimes()
         moments = users.T.astype(np.float64) @ users / len(users)
         variances, axes = np.linalg.eigh(moments + 1e-4 * np.diag(moments).mean() * np.eye(len(moments)))
         self._for_items, self._for_users = ((axes * variances**power).astype(np.float32) for power in (0.5, -0.5))
@@ -94,6 +98,15 @@ class ItemIndex:
     def _forget(self, rows: Ints) -> None:
         if len(rows):
             self._file.remove_ids(faiss.IDSelectorArray(self._labels[rows]))
+
+
+def _refuse_two_runtimes() -> None:
+    """On macOS the wheels of faiss and PyTorch each bring an OpenMP runtime, and starting the second aborts."""
+    if _IS_MACOS and sum(pool["user_api"] == "openmp" for pool in threadpool_info()) > 1:
+        raise NVHCFError(
+            "faiss cannot run beside PyTorch's OpenMP runtime on macOS. Save the model, and load it and build the "
+            "index in a process that does not train."
+        )
 
 
 @contextmanager
