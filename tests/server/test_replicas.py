@@ -30,7 +30,7 @@ def test_each_follows_the_others_events_rows_merges_and_erasures(serving, model_
         first.ok("PUT", "/items", {"items": [{"item_id": 1, "price": 2.5}]})
         first.ok("DELETE", "/items/3")
         first.ok("DELETE", "/users/5")
-        wait_for(lambda: second.count(5) == 0)
+        wait_for(lambda: second.count(5) == 0 and second.count(900) > 1)  # of what arrives together, removals go first
         assert (second.count(900), second.count("guest")) == (2, 0)
         assert [row["price"] for row in second.ok("GET", "/items?id=1&id=3")["items"]] == [2.5]
         assert second.tell({"user_id": 6, "item_id": 3})["ignored"] == 1
